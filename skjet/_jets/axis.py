@@ -1,0 +1,43 @@
+"""The jet axis that a file stores beside the constituents."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from skjet._jets.fields import KINEMATIC, canonical_name, missing_momentum_fields
+from skjet._jets.flat import P4, FlatJets
+from skjet._jets.momenta import to_cartesian
+
+_JET_FIELD = re.compile(r"(?:(jet|fjet|fatjet)[_.]?)?(.+)", re.IGNORECASE)
+_CURE = "Correct the field, or pass jet_axis='constituents' to use the sum of the constituents."
+
+
+def stored_axis(jets: FlatJets) -> np.ndarray | None:
+    """The stored (px, py, pz, E) of each jet, or None unless a whole momentum is stored.
+
+    The last column is left out where neither energy nor mass is stored.
+    """
+    by_prefix: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for field in jets.per_jet:
+        match = _JET_FIELD.fullmatch(field)
+        if match and (name := canonical_name(match[2])) in KINEMATIC:
+            by_prefix[(match[1] or "").lower()][name].append(field)
+    complete = [names for names in by_prefix.values() if not missing_momentum_fields(names)]
+    if not complete:
+        return None
+    fields = [field for names in complete for spellings in names.values() for field in spellings]
+    if len(fields) > len(complete[0]):
+        raise ValueError(
+            f"The jet axis is ambiguous among {fields}. Rename or drop the extra fields, or pass "
+            "jet_axis='constituents' to use the sum of the constituents."
+        )
+    given = {name: jets.jet_column(field) for name, (field,) in complete[0].items()}
+    occupied = jets.counts > 0
+    for name, values in given.items():
+        invalid = ~np.isfinite(values) | ((values <= 0) if name in ("pt", "E") else False)
+        if (bad := invalid & occupied).any():
+            jet = bad.argmax()
+            raise ValueError(f"{complete[0][name][0]!r} is {values[jet]} in jet {jet}. {_CURE}")
+    p4 = to_cartesian(given)
+    return np.stack([p4[name] for name in (P4 if given.keys() & {"E", "mass"} else P4[:3])], 1)

@@ -1,0 +1,66 @@
+"""The spellings under which physicists store each quantity."""
+
+from collections.abc import Iterable
+
+_SPELLINGS = {
+    "px": (),
+    "py": (),
+    "pz": (),
+    "E": ("energy",),
+    "pt": (),
+    "eta": (),
+    "phi": (),
+    "theta": (),
+    "rapidity": ("rap",),
+    "mass": ("m",),
+    "pdgId": ("pdg", "pid"),
+    "charge": ("q",),
+    "d0": ("d0val", "dxy"),
+    "d0err": ("d0error", "dxyerr", "dxyerror"),
+    "dz": ("dzval",),
+    "dzerr": ("dzerror",),
+    "isChargedHadron": ("ischargedhad",),
+    "isNeutralHadron": ("isneutralhad",),
+    "isPhoton": ("isgamma",),
+    "isElectron": ("isel",),
+    "isMuon": ("ismu",),
+}
+PARTICLE_FIELDS = tuple(_SPELLINGS)
+_CANONICAL = {
+    spelling: name for name, others in _SPELLINGS.items() for spelling in (name.lower(), *others)
+}
+# How the vector package stores momenta. Beside px or pt, these names mean a vertex instead.
+GEOMETRIC = {"x": "px", "y": "py", "z": "pz", "t": "E", "rho": "pt", "tau": "mass"}
+KINEMATIC = ("px", "py", "pz", "E", "pt", "eta", "phi", "theta", "rapidity", "mass")
+
+
+def canonical_name(name: str) -> str:
+    """skjet's name for a field, whatever its case and underscores; unknown names stay."""
+    return _CANONICAL.get(name.lower().replace("_", ""), name)
+
+
+def canonical_particle_names(names: Iterable[str]) -> dict[str, str]:
+    """Map each field of one collection to its canonical name, in the context of the others."""
+    mapping = {name: canonical_name(name) for name in names}
+    known = set(mapping.values())
+    lowered = {name.lower() for name in mapping}
+    if not known & {"px", "pt"}:
+        extra = GEOMETRIC if "x" in lowered else GEOMETRIC | {"y": "rapidity"}
+    elif "x" not in lowered and not known & {"pz", "eta", "theta", "rapidity"}:
+        extra = {"y": "rapidity"}
+    else:
+        extra = {}
+    return {name: extra.get(name.lower(), canonical) for name, canonical in mapping.items()}
+
+
+def missing_momentum_fields(canonical: Iterable[str]) -> list[str]:
+    """What these fields lack to define a momentum; nothing if they do."""
+    have = set(canonical)
+    cartesian = [name for name in ("px", "py") if name not in have]
+    polar = [name for name in ("pt", "phi") if name not in have]
+    transverse, longitudinal = (polar, "eta") if len(polar) < len(cartesian) else (cartesian, "pz")
+    return transverse + ([] if have & {"pz", "eta", "theta", "rapidity"} else [longitudinal])
+
+
+def has_momentum(names: Iterable[str]) -> bool:
+    return not missing_momentum_fields(canonical_particle_names(names).values())

@@ -1,0 +1,1 @@
+"""Training and inference through skorch, for any network."""

@@ -1,0 +1,107 @@
+"""Data sets and their batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skjet._jets.flat import chunk_slices, offsets_from, ranges
+from skjet.nn.packing import JetBatch, Packing
+
+# At inference a batch holds this many particles, whatever the size of the jets.
+_PARTICLES_PER_BATCH = {"cpu": 1 << 12}
+_PARTICLES_PER_ACCELERATOR_BATCH = 1 << 16
+
+
+class Inputs(ABC):
+    """The rows that a network can be run on."""
+
+    #: Roughly what each row costs: its number of particles.
+    sizes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @abstractmethod
+    def take(self, rows: np.ndarray, device: torch.device) -> Any:
+        """The network's argument for these rows."""
+
+
+class JetInputs(Inputs):
+    def __init__(self, offsets: np.ndarray, particles: dict[str, np.ndarray]) -> None:
+        self.offsets, self.particles = offsets, particles
+        self.sizes = np.diff(offsets)
+
+    def take(self, rows: np.ndarray, device: torch.device) -> JetBatch:
+        counts = self.sizes[rows]
+        index = ranges(self.offsets[rows], counts)
+        tensors = {n: to_device(x.take(index, axis=0), device) for n, x in self.particles.items()}
+        return JetBatch(Packing.from_counts(torch.from_numpy(counts), device), tensors)
+
+
+@dataclass
+class Examples(torch.utils.data.Dataset):
+    """Some rows of the inputs. Class indices and weights cover all the rows."""
+
+    inputs: Inputs
+    rows: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def unlabelled(cls, inputs: Inputs) -> "Examples":
+        n_rows = len(inputs)
+        return cls(inputs, np.arange(n_rows), np.zeros(n_rows, np.int64), np.ones(n_rows, "f4"))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass
+class Batch:
+    """The first item of the ``(X, y)`` pairs that skorch and its callbacks pass around."""
+
+    inputs: Any
+    rows: np.ndarray
+    weight: Tensor
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def shuffled_batches(examples: Examples, batch_size: int, seed: list[int]) -> Iterator[np.ndarray]:
+    """Random batches of near-equal size, each sorted by multiplicity.
+
+    Sorting across batches would leak labels through batch norm, since they correlate.
+    """
+    order = np.random.default_rng(seed).permutation(examples.rows)
+    for rows in np.array_split(order, count_batches(len(order), batch_size)):
+        yield _by_size(examples.inputs, rows)
+
+
+def inference_batches(examples: Examples, device: torch.device) -> Iterator[np.ndarray]:
+    rows = _by_size(examples.inputs, examples.rows)
+    budget = _PARTICLES_PER_BATCH.get(device.type, _PARTICLES_PER_ACCELERATOR_BATCH)
+    for chunk in chunk_slices(offsets_from(examples.inputs.sizes[rows] + 1), budget):
+        yield rows[chunk]
+
+
+def load(examples: Examples, rows: np.ndarray, device: torch.device) -> tuple[Batch, Tensor]:
+    y, weight = to_device(examples.y[rows], device), to_device(examples.weight[rows], device)
+    return Batch(examples.inputs.take(rows, device), rows, weight), y
+
+
+def count_batches(n_rows: int, batch_size: int) -> int:
+    return -(-n_rows // batch_size)
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
+
+
+def _by_size(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    return rows[np.argsort(inputs.sizes[rows], kind="stable")]

@@ -1,0 +1,47 @@
+"""Where and in what precision networks run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        resolved = torch.device(device)
+    except RuntimeError:
+        resolved = None
+    if resolved is None or resolved.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
+    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"device={device!r}, but torch sees {torch.cuda.device_count()} CUDA devices. "
+            "Set device='auto' or 'cpu'."
+        )
+    return resolved
+
+
+def uses_bfloat16(precision: str, device: torch.device, training: bool) -> bool:
+    """``"auto"`` never predicts in bfloat16, which moves single scores by a few per cent."""
+    if precision == "auto":
+        return (
+            training and device.type == "cuda" and torch.cuda.get_device_capability(device)[0] > 7
+        )
+    return precision == "bfloat16"
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def private_random_state(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch, and leave the user's own random state as it was."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        seed_torch(seed, device)
+        yield

@@ -1,0 +1,138 @@
+"""The skorch net that every classifier trains through."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping
+from torch import Tensor
+
+from skjet._training import data
+from skjet._training.data import Batch, Examples
+from skjet._training.device import seed_torch, uses_bfloat16
+from skjet.nn.packing import full_precision
+
+
+class StopTraining(Exception):
+    """Raised by a callback to end the fit normally. Ctrl-C, by contrast, ends it with no model."""
+
+
+class _Loader:
+    """Batches that can be iterated once in every epoch."""
+
+    def __init__(self, net: "TaggerNet", examples: Examples, training: bool) -> None:
+        self.net, self.examples, self.training = net, examples, training
+
+    def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
+        net, device = self.net, torch.device(self.net.device)
+        if self.training:
+            # All randomness follows from the seed and the epoch, so none has to be carried over.
+            seed = [net.seed, len(net.history)]
+            seed_torch(int(np.random.SeedSequence(seed).generate_state(1)[0]), device)
+            batches = data.shuffled_batches(self.examples, net.batch_size, seed)
+        else:
+            batches = data.inference_batches(self.examples, device)
+        return (data.load(self.examples, rows, device) for rows in batches)
+
+
+class TaggerNet(ClassifierMixin, NeuralNet):
+    """A ``NeuralNet`` on :class:`Examples`. Its classes are the indices into ``classes_``."""
+
+    def __init__(
+        self, module: Any, criterion: Any, *, seed: int = 0, precision: str = "auto", **kwargs: Any
+    ) -> None:
+        super().__init__(module, criterion, **kwargs)
+        self.seed, self.precision = seed, precision
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(self.module_.output.out_features)
+
+    @property
+    def progress(self) -> float:
+        """The fraction of this fit's steps that has been taken."""
+        return self.steps_done / self.n_steps
+
+    def train(self, train: Examples, valid: Examples | None) -> Self:
+        """Like ``partial_fit``, which would swallow Ctrl-C and return a half-trained model."""
+        self.steps_done = 0
+        self.n_steps = self.max_epochs * data.count_batches(len(train), self.batch_size)
+        self.notify("on_train_begin", X=train, y=train.y)
+        with suppress(StopTraining):
+            self.fit_loop((train, valid))
+        self.notify("on_train_end", X=train, y=train.y)
+        self.module_.zero_grad()
+        self.module_.eval()
+        if not all(x.isfinite().all() for x in self.module_.state_dict().values()):
+            raise FloatingPointError("Training ended with NaN or inf weights. Lower lr.")
+        return self
+
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        getattr(self, method_name)(self, **cb_kwargs)
+        stop = False
+        for _, callback in self.callbacks_:
+            try:
+                getattr(callback, method_name)(self, **cb_kwargs)
+            except StopTraining:
+                stop = True
+            except KeyboardInterrupt:
+                # skorch's own early stopping signals with the exception that Ctrl-C raises.
+                stop = isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience
+                if not stop:
+                    raise
+        if stop:
+            raise StopTraining
+
+    def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
+        self.steps_done += training
+        name = "train_loss" if training else "valid_loss"
+        if not math.isfinite(loss := self.history[-1]["batches"][-1][name]):
+            raise FloatingPointError(
+                f"{name} became {loss} in epoch {len(self.history)}, so no model was fitted. "
+                "Lower lr, and check custom features and sample weights for huge values."
+            )
+
+    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        return X
+
+    def get_iterator(self, dataset: Examples, training: bool = False) -> _Loader:
+        return _Loader(self, dataset, training)
+
+    def infer(self, x: Batch, **fit_params: Any) -> Tensor:
+        return self._run(self.module_, x)
+
+    def get_loss(
+        self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
+    ) -> Any:
+        return self.criterion_(y_pred, y_true, X.weight)
+
+    @torch.no_grad()
+    def evaluate(self, function: Callable[[Any], Tensor], inputs: data.Inputs) -> np.ndarray:
+        """Apply a method of the module to all the inputs, and return the results in their order."""
+        self.module_.eval()
+        result = None
+        for batch, _ in self.get_iterator(Examples.unlabelled(inputs)):
+            values = self._run(function, batch).cpu().numpy()
+            if result is None:
+                result = np.empty((len(inputs), *values.shape[1:]), values.dtype)
+            result[batch.rows] = values
+        assert result is not None  # even no inputs make one batch
+        return result
+
+    def predict_proba(self, X: Examples) -> np.ndarray:
+        """For scoring callbacks, which replace ``forward_iter`` with the epoch's own outputs."""
+        return self.forward(X).double().softmax(1).detach().numpy()
+
+    def predict(self, X: Examples) -> np.ndarray:
+        return self.predict_proba(X).argmax(1)
+
+    def _run(self, function: Callable[[Any], Tensor], batch: Batch) -> Tensor:
+        device = torch.device(self.device)
+        half = uses_bfloat16(self.precision, device, self.module_.training)
+        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+            return full_precision(function(batch.inputs))

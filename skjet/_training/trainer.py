@@ -1,0 +1,76 @@
+"""From a classifier's parameters to a trained skorch net."""
+
+import copy
+import sys
+from typing import Any
+
+import torch
+from skorch.callbacks import LRScheduler
+from skorch.history import History
+from tqdm.auto import tqdm
+
+from skjet._training.callbacks import BestEpoch, Progress, Schedule
+from skjet._training.data import Examples, count_batches
+from skjet._training.device import resolve_device
+from skjet._training.loss import WeightedCrossEntropy
+from skjet._training.net import TaggerNet
+from skjet._training.optimizers import OPTIMIZERS
+from skjet._training.schedules import SCHEDULES
+
+
+def train(
+    settings: Any,
+    module: torch.nn.Module,
+    training: Examples,
+    valid: Examples | None,
+    seed: int,
+    history: History,
+) -> TaggerNet:
+    """``settings`` is the classifier; ``history`` is that of earlier warm starts."""
+    if settings.patience is not None and valid is None:
+        raise ValueError("patience needs validation jets. Set validation_fraction or pass X_val.")
+    batch_size = settings._resolve_batch_size(len(training))
+    n_steps = settings.max_epochs * count_batches(len(training), batch_size)
+    name = type(settings).__name__
+    with tqdm(total=n_steps, desc=name, unit="step", disable=not _shows_bar(settings)) as bar:
+        net = TaggerNet(
+            module,
+            WeightedCrossEntropy,
+            optimizer=OPTIMIZERS.get(settings.optimizer, settings.optimizer),
+            optimizer__weight_decay=settings.weight_decay,
+            lr=settings.lr,
+            max_epochs=settings.max_epochs,
+            batch_size=batch_size,
+            train_split=None,
+            callbacks=[*_callbacks(settings), ("progress", Progress(bar))],
+            callbacks__print_log__keys_ignored=["restored"],
+            verbose=settings.verbose != "auto" and settings.verbose > 1,
+            device=str(resolve_device(settings.device)),
+            precision=settings.precision,
+            seed=seed,
+        ).initialize()
+        net.history = history
+        return net.train(training, valid)
+
+
+def _callbacks(settings: Any) -> list[Any]:
+    # Copies, because callbacks keep state and a fit must not change its parameters.
+    users = [
+        (item[0], copy.copy(item[1])) if isinstance(item, tuple | list) else copy.copy(item)
+        for item in settings.callbacks or []
+    ]
+    own: list[Any] = [("best_epoch", BestEpoch(settings.patience))]
+    if factor := SCHEDULES.get(settings.schedule, settings.schedule):
+        if any(isinstance(c[1] if isinstance(c, tuple) else c, LRScheduler) for c in users):
+            raise ValueError(
+                "An LRScheduler callback and the schedule parameter would both set the learning "
+                "rate. Pass schedule='constant' to leave it to the callback."
+            )
+        own.append(("schedule", Schedule(factor)))
+    return own + users
+
+
+def _shows_bar(settings: Any) -> bool:
+    if settings.verbose == "auto":
+        return sys.stderr.isatty() or "ipykernel" in sys.modules
+    return settings.verbose == 1

@@ -1,0 +1,6 @@
+"""Taggers as scikit-learn classifiers."""
+
+from skjet.classifiers._base import NetworkClassifier
+from skjet.classifiers._particlenet import ParticleNetClassifier, ParticleNetLiteClassifier
+
+__all__ = ["NetworkClassifier", "ParticleNetClassifier", "ParticleNetLiteClassifier"]

@@ -1,0 +1,82 @@
+"""The part of a classifier that is about jets: reading them, and a backbone under a head."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from skjet._jets import FlatJets, flatten_jets
+from skjet._training.data import Inputs, JetInputs
+from skjet.classifiers._base import NetworkClassifier
+from skjet.nn.tagger import Tagger
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class JetClassifier(NetworkClassifier):
+    """A tagger. Subclasses name their inputs and build their network."""
+
+    #: The per-particle fields that the network reads.
+    _particle_inputs: ClassVar[tuple[str, ...]] = ("features",)
+
+    @abstractmethod
+    def _build_module(self, spec: dict, n_classes: int) -> Tagger: ...
+
+    def _read(self, X: Any, name: str, spec: dict | None) -> tuple[Inputs, dict]:
+        jets = flatten_jets(X)
+        found = self._describe(jets, name)
+        if spec is not None and found != spec:
+            raise ValueError(_mismatch(name, found, spec))
+        particles = {field: jets.particles[field] for field in self._particle_inputs}
+        return JetInputs(jets.offsets, particles), found
+
+    def _describe(self, jets: FlatJets, name: str) -> dict:
+        """What earlier steps did to the jets, as far as the network depends on it."""
+        if "features" not in jets.notes or "features" not in jets.particles:
+            raise self._missing_step(name, "per-particle features", "JetConstituentFeaturizer()")
+        return {"features": jets.notes["features"]}
+
+    def _missing_step(self, name: str, what: str, step: str, otherwise: str = "") -> ValueError:
+        if name == "X_val":
+            return ValueError(
+                f"X_val has no {what}: it must pass through the same transformers as X. Use "
+                "Pipeline(..., transform_input=['X_val']) with "
+                "sklearn.set_config(enable_metadata_routing=True), or transform it yourself."
+            )
+        return ValueError(
+            f"{type(self).__name__} needs {what}. Add {step} before it in the pipeline{otherwise}."
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+def positive_ints(values: Any, name: str) -> tuple[int, ...]:
+    """A number, or a flat sequence of numbers, as a tuple."""
+    items = tuple(values) if isinstance(values, Sequence | np.ndarray) else (values,)
+    if not all(isinstance(item, Integral) and int(item) > 0 for item in items):
+        raise ValueError(f"{name} must hold positive integers; got {values!r}.")
+    return tuple(map(int, items))
+
+
+def _mismatch(name: str, found: dict, expected: dict) -> str:
+    key = next(key for key in expected | found if found.get(key) != expected.get(key))
+    have, want = found.get(key), expected.get(key)
+    if key == "features" and have and want:
+        names = [[feature[0] for feature in features] for features in (have, want)]
+        if names[0] == names[1]:
+            return (
+                f"The features of {name} are scaled differently from those that the network was "
+                "trained on. Use the same fitted featurizer; sklearn.frozen.FrozenEstimator keeps "
+                "a pipeline from refitting it."
+            )
+        have, want = names
+    return (
+        f"{name} has the {key} {have}, but the network was trained on {want}. Transform the jets "
+        "with the same settings."
+    )

@@ -1,0 +1,89 @@
+"""ParticleNet and ParticleNet-Lite."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+from typing import ClassVar
+
+from sklearn.utils._param_validation import Interval
+
+from skjet.classifiers._jet_base import JetClassifier, positive_ints
+from skjet.nn.particlenet import ParticleNet
+from skjet.nn.tagger import Tagger
+
+
+@dataclass(repr=False, eq=False)
+class ParticleNetClassifier(JetClassifier):
+    """ParticleNet (arXiv:1902.08570), to follow a :class:`JetConstituentFeaturizer`.
+
+    The defaults are the paper's network (366k parameters) and recipe. The training parameters are
+    described in :class:`skjet.classifiers.NetworkClassifier`.
+
+    Parameters
+    ----------
+    k : int or sequence of int, default=16
+        Neighbours of each particle, for all blocks or for each.
+    channels : sequence, default=(64, 128, 256)
+        For each EdgeConv block, the width of its three layers or a tuple of widths.
+    head : int or sequence of int, default=(256,)
+        Widths of the hidden layers after pooling.
+    dropout : float, default=0.1
+    fusion : bool, default=False
+        Pool a combination of all blocks' outputs rather than the last block's.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skjet import JetConstituentFeaturizer, ParticleNetClassifier
+    >>> from skjet.datasets import load_top_sample
+    >>> X, y = load_top_sample(return_X_y=True)
+    >>> net = ParticleNetClassifier(k=7, channels=(16, 32), max_epochs=1)
+    >>> tagger = make_pipeline(JetConstituentFeaturizer(), net).fit(X[:500], y[:500])
+    >>> tagger.predict_proba(X[-3:]).shape
+    (3, 2)
+    """
+
+    k: int | Sequence[int] = 16
+    channels: Sequence[int | Sequence[int]] = (64, 128, 256)
+    _: KW_ONLY
+    head: int | Sequence[int] = (256,)
+    dropout: float = 0.1
+    fusion: bool = False
+    lr: float = 3e-3
+
+    _paper_batch_size: ClassVar[int] = 384
+    _particle_inputs: ClassVar[tuple[str, ...]] = ("features", "points")
+    _parameter_constraints: ClassVar[dict] = JetClassifier._parameter_constraints | {
+        "k": [Interval(Integral, 1, 4096, closed="left"), "array-like"],
+        "channels": ["array-like"],
+        "head": [Integral, "array-like"],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+        "fusion": ["boolean"],
+    }
+
+    def _build_module(self, spec: dict, n_classes: int) -> Tagger:
+        channels = [
+            positive_ints(widths, "channels") * (3 if isinstance(widths, Integral) else 1)
+            for widths in self.channels
+        ]
+        k = positive_ints(self.k, "k") * (len(channels) if isinstance(self.k, Integral) else 1)
+        if not channels or not all(channels) or len(k) != len(channels):
+            raise ValueError(
+                "channels needs a width for each block, and k one number or one for each block; "
+                f"got channels={self.channels!r} and k={self.k!r}."
+            )
+        backbone = ParticleNet(len(spec["features"]), k, channels, self.fusion)
+        return Tagger(backbone, n_classes, positive_ints(self.head, "head"), self.dropout)
+
+
+@dataclass(repr=False, eq=False)
+class ParticleNetLiteClassifier(ParticleNetClassifier):
+    """:class:`ParticleNetClassifier` with the defaults of ParticleNet-Lite (26k parameters)."""
+
+    k: int | Sequence[int] = 7
+    channels: Sequence[int | Sequence[int]] = (32, 64)
+    _: KW_ONLY
+    head: int | Sequence[int] = (128,)
+    lr: float = 5e-3
+
+    _paper_batch_size: ClassVar[int] = 1024

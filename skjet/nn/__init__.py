@@ -1,0 +1,1 @@
+"""Networks on packed jets, in plain torch."""

@@ -1,0 +1,1 @@
+"""Faster routes on a CPU to what the plain modules compute."""

@@ -1,0 +1,44 @@
+"""EdgeConv (arXiv:1801.07829) as ParticleNet uses it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from skjet.nn.cpu import edges, matmul
+from skjet.nn.layers import BatchNorm, Linear, linear
+from skjet.nn.packing import with_zero_row
+
+
+class EdgeConv(nn.Module):
+    """Linear-BN-ReLU layers on ``[xᵢ, xⱼ − xᵢ]``, averaged over the neighbours j, and a shortcut."""
+
+    def __init__(self, in_channels: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        sizes = pairwise([2 * in_channels, *widths])
+        self.linears = nn.ModuleList(Linear(*size, bias=False) for size in sizes)
+        self.norms = nn.ModuleList(BatchNorm(width) for width in widths)
+        self.shortcut = (
+            nn.Identity()
+            if in_channels == widths[-1]
+            else nn.Sequential(Linear(in_channels, widths[-1], bias=False), BatchNorm(widths[-1]))
+        )
+
+    def forward(self, x: Tensor, neighbors: Tensor) -> Tensor:
+        """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``."""
+        weights: list[Tensor] = [layer.weight for layer in self.linears]
+        # W·[xᵢ, xⱼ − xᵢ] = (W₁ − W₂)xᵢ + W₂xⱼ: two products per particle, none per edge.
+        own, difference = weights[0].chunk(2, dim=1)
+        centre, other = linear(x, own - difference), with_zero_row(linear(x, difference))
+        if matmul.is_fast(x) and edges.applies(centre, neighbors, self.training):
+            messages = edges.mean_message(centre, other, neighbors, weights[1:], list(self.norms))
+        else:
+            messages = self._mean_message(centre, other, neighbors)
+        return (messages + self.shortcut(x)).relu()
+
+    def _mean_message(self, centre: Tensor, other: Tensor, neighbors: Tensor) -> Tensor:
+        h = other.index_select(0, neighbors.flatten()).unflatten(0, neighbors.shape)
+        h = self.norms[0]((h + centre[:, None]).flatten(0, 1)).relu()
+        for layer, norm in zip(self.linears[1:], self.norms[1:], strict=True):
+            h = norm(layer(h)).relu()
+        return h.unflatten(0, neighbors.shape).mean(1)

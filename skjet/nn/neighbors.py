@@ -1,0 +1,46 @@
+"""Nearest neighbours within each jet."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from skjet.nn.packing import Packing, full_precision
+
+_FAR = 1e30
+_SLOT_BITS = 12  # a jet has at most 4096 particles
+
+
+@torch.no_grad()
+def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor:
+    """Rows of the ``k`` particles nearest to each, itself excluded: ``(particles, k)``.
+
+    Where a jet has too few, the rest are ``n_particles``.
+    """
+    points = points.double() if points.is_cpu else full_precision(points)
+    groups = zip(packing.pad(points), packing.masks, packing.split(packing.rows), strict=True)
+    with torch.autocast(points.device.type, enabled=False):
+        nearest = packing.unpad([_in_group(x, mask, rows, k) for x, mask, rows in groups])
+    others = packing.counts[packing.jet_index, None] - 1
+    return nearest.where(torch.arange(k, device=points.device) < others, packing.n_particles)
+
+
+def _in_group(x: Tensor, mask: Tensor, rows: Tensor, k: int) -> Tensor:
+    norm = x.square().sum(-1)
+    offset = norm[:, :, None] + norm.where(mask, _FAR)[:, None, :]
+    distance = offset.baddbmm_(x, x.transpose(1, 2), alpha=-2)
+    distance.diagonal(dim1=1, dim2=2).fill_(_FAR)
+    found = min(k, x.shape[1])
+    slots = _smallest(distance, found)
+    return F.pad(rows.gather(1, slots.flatten(1)).view_as(slots), (0, k - found))
+
+
+def _smallest(distance: Tensor, k: int) -> Tensor:
+    if not distance.is_cpu:
+        return distance.topk(k, largest=False).indices
+    # Positive floats order as their bits do. With the slot in the lowest bits, ties go to the
+    # harder particle whatever the padding, and NumPy's SIMD sort is far faster than topk.
+    slot_mask = (1 << _SLOT_BITS) - 1
+    keys = distance.clamp_(min=0).view(torch.int64).bitwise_or_(slot_mask)
+    keys -= slot_mask - torch.arange(keys.shape[-1])
+    keys.numpy().sort()
+    return keys[..., :k] & slot_mask

@@ -1,0 +1,109 @@
+"""Jet boundaries in a batch whose particles lie end to end."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+# Pairs of slots in one group: on a CPU what stays in cache, on a GPU what is safe to allocate.
+_MAX_GROUP_PAIRS = {"cpu": 1 << 16}
+_MAX_ACCELERATOR_PAIRS = 1 << 24
+
+
+@dataclass
+class Packing:
+    """Where each jet lies in a ``(particles, channels)`` tensor.
+
+    Operations on pairs of particles pad consecutive jets into groups for a moment. Any order of
+    jets is right; sorted by size, they need the least padding.
+    """
+
+    counts: Tensor  # (jets,)
+    jet_index: Tensor  # (particles,)
+    shapes: list[tuple[int, int]]  # (jets, slots) of each group
+    rows: Tensor  # (all slots,) the particle in each slot; n_particles in an empty one
+    slots: Tensor  # (particles,) the slot of each particle
+
+    @classmethod
+    def from_counts(cls, counts: Tensor, device: torch.device | str = "cpu") -> Self:
+        """Index arithmetic is done on the host, so that the device never has to report a size."""
+        device = torch.device(device)
+        budget = _MAX_GROUP_PAIRS.get(device.type, _MAX_ACCELERATOR_PAIRS)
+        shapes = list(_group(counts.tolist(), budget))
+        sizes, lengths = torch.tensor(shapes).unbind(1)
+        widths = lengths.repeat_interleave(sizes)
+        jet_index = torch.repeat_interleave(counts)
+        particles = torch.arange(len(jet_index))
+        spare = widths - counts
+        slots = particles + (spare.cumsum(0) - spare)[jet_index]
+        rows = torch.full((int(widths.sum()),), len(jet_index)).index_copy_(0, slots, particles)
+        counts, jet_index, rows, slots = (
+            tensor.to(device, non_blocking=True) for tensor in (counts, jet_index, rows, slots)
+        )
+        return cls(counts, jet_index, shapes, rows, slots)
+
+    @property
+    def n_particles(self) -> int:
+        return self.jet_index.shape[0]
+
+    @cached_property
+    def masks(self) -> list[Tensor]:
+        """Per group, ``(jets, slots)``: True where a slot holds a particle."""
+        return self.split(self.rows < self.n_particles)
+
+    def split(self, per_slot: Tensor) -> list[Tensor]:
+        parts = per_slot.split([jets * slots for jets, slots in self.shapes])
+        return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+
+    def pad(self, x: Tensor) -> list[Tensor]:
+        """``(particles, channels)`` to a zero-padded ``(jets, slots, channels)`` per group."""
+        return self.split(with_zero_row(x).index_select(0, self.rows))
+
+    def unpad(self, groups: Sequence[Tensor]) -> Tensor:
+        return torch.cat([group.flatten(0, 1) for group in groups]).index_select(0, self.slots)
+
+    def sum(self, x: Tensor) -> Tensor:
+        """``(particles, channels)`` to ``(jets, channels)``, in at least float32."""
+        x = full_precision(x)
+        return x.new_zeros(self.counts.shape[0], x.shape[1]).index_add(0, self.jet_index, x)
+
+    def mean(self, x: Tensor) -> Tensor:
+        """Zero for a jet without particles."""
+        return self.sum(x) / self.counts.clamp(min=1)[:, None]
+
+
+@dataclass
+class JetBatch:
+    """What a network gets. Only the tensors that it asks for are there."""
+
+    packing: Packing
+    tensors: dict[str, Tensor]
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tensors[name]
+
+    def double(self) -> Self:
+        return replace(self, tensors={name: x.double() for name, x in self.tensors.items()})
+
+
+def with_zero_row(x: Tensor) -> Tensor:
+    """Append the row that the index ``n_particles``, meaning no particle, selects."""
+    return F.pad(x, (0, 0, 0, 1))
+
+
+def full_precision(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def _group(counts: list[int], max_pairs: int) -> Iterator[tuple[int, int]]:
+    jets, slots = 0, 1
+    for count in counts:
+        if jets and (jets + 1) * max(slots, count) ** 2 > max_pairs:
+            yield jets, slots
+            jets, slots = 0, 1
+        jets, slots = jets + 1, max(slots, count)
+    yield jets, slots

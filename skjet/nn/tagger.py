@@ -1,0 +1,38 @@
+"""A backbone that embeds jets, and the head that classifies them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from skjet.nn.packing import JetBatch
+
+
+class Backbone(nn.Module):
+    """From a :class:`JetBatch` to ``(jets, width)``."""
+
+    width: int
+
+
+class Tagger(nn.Module):
+    def __init__(
+        self, backbone: Backbone, n_classes: int, hidden: Sequence[int] = (), dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone
+        widths = [backbone.width, *hidden]
+        self.hidden = nn.Sequential(
+            *(
+                nn.Sequential(nn.Linear(*size), nn.ReLU(), nn.Dropout(dropout))
+                for size in pairwise(widths)
+            )
+        )
+        self.output = nn.Linear(widths[-1], n_classes)
+
+    def embed(self, batch: JetBatch) -> Tensor:
+        """What the last layer sees of each jet."""
+        return self.hidden(self.backbone(batch))
+
+    def forward(self, batch: JetBatch) -> Tensor:
+        """Logits: ``(jets, classes)``."""
+        return self.output(self.embed(batch))

@@ -1,0 +1,1 @@
+"""Physics formulas, each written once in torch for transformers, networks and exports."""

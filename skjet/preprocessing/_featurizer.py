@@ -1,0 +1,184 @@
+"""Per-particle input features."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, ClassVar
+
+import awkward as ak
+import numpy as np
+import torch
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from torch import Tensor
+
+from skjet._jets import FlatJets
+from skjet._jets.flat import offsets_from
+from skjet.physics.features import (
+    CATEGORICAL,
+    CLIP,
+    FEATURE_SETS,
+    POSITION,
+    PUBLISHED_SCALING,
+    VARIABLES,
+    MissingFieldError,
+    Particles,
+    Scaling,
+)
+from skjet.preprocessing._base import JetTransformer
+from skjet.preprocessing._named import name_features
+from skjet.preprocessing._selection import Selection, kept_counts, resolve_field, select
+
+Formula = Callable[[Particles], Tensor]
+
+
+@dataclass(repr=False, eq=False)
+class JetConstituentFeaturizer(JetTransformer):
+    """Keep each jet's hardest particles and compute their input features.
+
+    The output is the canonical array with particles by falling pT and two more fields on each:
+    ``features`` and ``points``, the unscaled (Δη, Δφ).
+
+    Parameters
+    ----------
+    features : str, list or dict, default="kin"
+        ``"kin"`` (7 features), ``"kinpid"`` (13), ``"kinpid_full"`` (13) or ``"full"`` (17). Or
+        a list of set names, variable names, field names, functions and ``(name, function)``
+        pairs. A function gets the particles' variables as flat torch tensors and returns one
+        value for each particle, computed from that particle alone: ``lambda p: p.pt / p.E``.
+    max_particles : int or None, default=128
+    scaling : {"published", "learned"} or None, default="published"
+        The papers' fixed shifts and scales, which leave your own features as they are; or each
+        continuous feature's mean and standard deviation in ``fit``, clipped to ±5.
+    jet_axis : {"auto", "constituents"}, default="auto"
+        ``"auto"`` uses a stored jet momentum (such as ``jet_pt, jet_eta, jet_phi``) where there
+        is one. Otherwise the axis is the sum of all constituents, before truncation.
+
+    Attributes
+    ----------
+    mean_, std_ : ndarray of shape (n_features,)
+        Only with ``scaling="learned"``.
+
+    Examples
+    --------
+    >>> from skjet import JetConstituentFeaturizer
+    >>> from skjet.datasets import load_top_sample
+    >>> featurizer = JetConstituentFeaturizer(["log_pt", ("sin_theta", lambda p: p.pt / p.E)])
+    >>> print(featurizer.fit_transform(load_top_sample().data).constituents.features.type)
+    6000 * var * 2 * float32
+    """
+
+    features: str | Sequence[Any] | Mapping[str, Formula] = "kin"
+    max_particles: int | None = 128
+    scaling: str | None = "published"
+    jet_axis: str = "auto"
+
+    _parameter_constraints: ClassVar[dict] = {
+        "features": [StrOptions(set(FEATURE_SETS)), list, tuple, dict, np.ndarray],
+        "max_particles": [Interval(Integral, 1, None, closed="left"), None],
+        "scaling": [StrOptions({"published", "learned"}), None],
+        "jet_axis": [StrOptions({"auto", "constituents"})],
+    }
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names along the last axis of ``constituents.features``."""
+        return np.array(list(self._formulas()), dtype=object)
+
+    def _formulas(self) -> dict[str, Formula | None]:
+        return name_features(self.features, FEATURE_SETS)
+
+    def _scalings(self) -> list[Scaling]:
+        formulas = self._formulas()
+        if self.scaling != "learned":
+            table = PUBLISHED_SCALING if self.scaling else {}
+            return [Scaling() if f else table.get(n, Scaling()) for n, f in formulas.items()]
+        return [
+            Scaling() if name in CATEGORICAL else Scaling(float(mean), float(1 / std), -CLIP, CLIP)
+            for name, mean, std in zip(formulas, self.mean_, self.std_, strict=True)
+        ]
+
+    def _description(self) -> list[list[Any]]:
+        """What a classifier compares to know that it gets the features it was trained on."""
+        return [[n, *s] for n, s in zip(self._formulas(), self._scalings(), strict=True)]
+
+    def _fit(self, jets: FlatJets) -> None:
+        if self.scaling != "learned":
+            return
+        if not jets.offsets[-1]:
+            raise ValueError("scaling='learned' needs at least one particle to learn from.")
+        sizes, means, variances = [], [], []
+        for selection, _, columns in self._evaluate(jets):
+            if size := selection.jets.offsets[-1]:
+                variance, mean = torch.var_mean(torch.stack(columns).double(), dim=1, correction=0)
+                sizes.append(size)
+                means.append(mean.numpy())
+                variances.append(variance.numpy())
+        self.mean_ = np.average(means, axis=0, weights=sizes)
+        std = np.sqrt(np.average(variances + (means - self.mean_) ** 2, axis=0, weights=sizes))
+        self.std_ = np.where(std > 1e-7 * np.abs(self.mean_), std, 1.0)
+
+    def _transform(self, jets: FlatJets) -> ak.Array:
+        scalings = self._scalings()
+        offsets = offsets_from(kept_counts(jets.counts, self.max_particles))
+        total = offsets[-1]
+        kept = {n: np.empty((total, *v.shape[1:]), v.dtype) for n, v in jets.particles.items()}
+        features = np.empty((total, len(scalings)), np.float32)
+        points = np.empty((total, 2), np.float32)
+        for selection, variables, columns in self._evaluate(jets):
+            start = offsets[selection.first_jet]
+            rows = slice(start, start + selection.jets.offsets[-1])
+            for name, values in selection.jets.particles.items():
+                kept[name][rows] = values
+            for i, (scaling, column) in enumerate(zip(scalings, columns, strict=True)):
+                features[rows, i] = scaling(column).numpy()
+            for i, name in enumerate(POSITION):
+                points[rows, i] = variables[name].numpy()
+        return replace(
+            jets,
+            offsets=offsets,
+            particles=kept | {"features": features, "points": points},
+            notes=jets.notes | {"features": self._description()},
+        ).to_awkward()
+
+    def _evaluate(self, jets: FlatJets) -> Iterator[tuple[Selection, Particles, list[Tensor]]]:
+        formulas = self._formulas()
+        for selection in select(jets, self.max_particles, self.jet_axis):
+            variables = selection.variables()
+            columns = []
+            for name, formula in formulas.items():
+                try:
+                    if formula:
+                        columns.append(_call(name, formula, selection, variables))
+                    else:
+                        columns.append(variables[resolve_field(name, jets)].float())
+                except MissingFieldError as error:
+                    raise ValueError(_missing_message(name, str(error), jets)) from None
+            yield selection, variables, columns
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = self.scaling == "learned"
+        return tags
+
+
+def _call(name: str, formula: Formula, selection: Selection, variables: Particles) -> Tensor:
+    values = torch.as_tensor(formula(variables), dtype=torch.float32)
+    if values.shape != variables.px.shape:
+        raise ValueError(
+            f"The feature {name!r} must return one value for each particle, shape "
+            f"{tuple(variables.px.shape)}, but returned shape {tuple(values.shape)}."
+        )
+    cure = "Guard its formula, for example with clamp."
+    selection.require_finite(values.numpy(), f"The feature {name!r}", cure)
+    return values
+
+
+def _missing_message(feature: str, field: str, jets: FlatJets) -> str:
+    have = f"The particles have {list(jets.particles)} and the jets {list(jets.per_jet)}."
+    if feature == field and field not in ("d0err", "dzerr"):
+        return f"Unknown feature {feature!r}. {have} The built-in variables are {list(VARIABLES)}."
+    either = f"{feature!r} or " if feature in CATEGORICAL[:6] else ""
+    return (
+        f"The feature {feature!r} needs the field {either}{field!r}. {have} Add the field, or "
+        "choose features that do without it, such as features='kin'."
+    )

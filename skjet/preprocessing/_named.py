@@ -1,0 +1,35 @@
+"""Lists of features as users write them: set names, variable names and functions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+
+def name_features(features: Any, sets: Mapping[str, Sequence[str]]) -> dict[str, Callable | None]:
+    """Each feature's name, in order, with its function if it is the user's own."""
+    if isinstance(features, str):
+        features = [features]
+    items = features.items() if isinstance(features, Mapping) else features
+    named: list[tuple[str, Callable | None]] = []
+    for position, item in enumerate(items):
+        if isinstance(item, str):
+            named += [(str(name), None) for name in sets.get(item, [item])]
+        elif callable(item):
+            name = getattr(item, "__name__", "")
+            named.append((name if name.isidentifier() else f"feature_{position}", item))
+        elif _is_named_function(item):
+            named.append((item[0], item[1]))
+        else:
+            raise ValueError(
+                f"A feature is a name, a function or a (name, function) pair; got {item!r}."
+            )
+    names = [name for name, _ in named]
+    if not names:
+        raise ValueError("features is empty. Name at least one feature.")
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise ValueError(f"The features {repeated} are listed more than once. Keep one of each.")
+    return dict(named)
+
+
+def _is_named_function(item: Any) -> bool:
+    is_pair = isinstance(item, tuple | list) and len(item) == 2
+    return is_pair and isinstance(item[0], str) and callable(item[1])

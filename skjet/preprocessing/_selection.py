@@ -1,0 +1,101 @@
+"""A jet's hardest particles and its axis, chunk by chunk, as variables for the formulas."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skjet._jets import FlatJets
+from skjet._jets.axis import stored_axis
+from skjet._jets.fields import PARTICLE_FIELDS, canonical_name
+from skjet._jets.flat import P4, offsets_from
+from skjet._jets.order import hardest_first
+from skjet.physics.features import VARIABLES, Particles
+
+_CHUNK = 1 << 16  # particles; keeps temporaries in cache
+_MAX_JET_PT = 50_000  # GeV; the beam energy of a 100 TeV collider
+
+
+@dataclass
+class Selection:
+    """The kept particles of some consecutive jets, hardest first."""
+
+    jets: FlatJets
+    first_jet: int
+    axis: np.ndarray  # (jets, 4)
+
+    def variables(self) -> Particles:
+        axis = Particles(P4, lambda name: torch.from_numpy(self.axis[:, P4.index(name)].copy()))
+        counts = self.jets.counts
+        # A jet's own charge or PDG id must never pass for its particles'.
+        per_jet = {name for name in self.jets.per_jet if name not in (*VARIABLES, *PARTICLE_FIELDS)}
+        return Particles(
+            {*self.jets.particles, *per_jet},
+            self._load,
+            lambda name: torch.from_numpy(np.repeat(axis[name].float().numpy(), counts)),
+        )
+
+    def require_finite(self, values: np.ndarray, what: str, cure: str) -> None:
+        self._reject(~np.isfinite(values), f"{what} is NaN, infinite or None", cure)
+
+    def _reject(self, bad: np.ndarray, problem: str, cure: str) -> None:
+        if bad.any():
+            jet = self.first_jet + self.jets.jet_of(bad.argmax())
+            raise ValueError(f"{problem} in jet {jet}. {cure}")
+
+    def _load(self, name: str) -> Tensor:
+        if name in self.jets.particles:
+            values = self.jets.particles[name]
+            if values.ndim != 1 or values.dtype.kind not in "biuf":
+                raise ValueError(f"The field {name!r} must hold one number for each particle.")
+        else:
+            values = np.repeat(self.jets.jet_column(name), self.jets.counts)
+        if name not in P4 and values.dtype.kind == "f":
+            cure = "Fill in a value, for example with ak.nan_to_num or ak.fill_none."
+            self.require_finite(values, f"The field {name!r}", cure)
+            if name == "pdgId":
+                cure = "PDG ids are whole numbers; undo any remapping of them."
+                self._reject(values != np.round(values), "pdgId is fractional", cure)
+        return torch.from_numpy(values.astype(np.int64 if name == "pdgId" else np.float32))
+
+
+def select(jets: FlatJets, max_particles: int | None, jet_axis: str) -> Iterator[Selection]:
+    stored = stored_axis(jets) if jet_axis == "auto" else None
+    for rows in jets.chunks(_CHUNK):
+        offsets = jets.offsets[rows.start : rows.stop + 1]
+        counts = np.diff(offsets)
+        particles = {n: values[offsets[0] : offsets[-1]] for n, values in jets.particles.items()}
+        axis = np.zeros((len(counts), 4))
+        starts = offsets[:-1][counts > 0] - offsets[0]
+        for i, name in enumerate(P4):
+            axis[counts > 0, i] = np.add.reduceat(particles[name].astype(np.float64), starts)
+        summed_pt = np.hypot(axis[:, 0], axis[:, 1])
+        if stored is not None:
+            axis[:, : stored.shape[1]] = stored[rows]
+        _check_units(np.maximum(summed_pt, np.hypot(axis[:, 0], axis[:, 1])), rows.start)
+        order = hardest_first(particles, counts, max_particles)
+        kept = FlatJets(
+            offsets_from(kept_counts(counts, max_particles)),
+            {name: values.take(order, axis=0) for name, values in particles.items()},
+            {name: column[rows] for name, column in jets.per_jet.items()},
+        )
+        yield Selection(kept, rows.start, axis)
+
+
+def kept_counts(counts: np.ndarray, max_particles: int | None) -> np.ndarray:
+    return counts if max_particles is None else np.minimum(counts, max_particles)
+
+
+def resolve_field(name: str, jets: FlatJets) -> str:
+    """The name under which a field that the user calls ``name`` is found after conversion."""
+    return name if name in jets.particles or name in jets.per_jet else canonical_name(name)
+
+
+def _check_units(jet_pt: np.ndarray, first_jet: int) -> None:
+    if (too_hard := jet_pt > _MAX_JET_PT).any():
+        raise ValueError(
+            f"Jet {first_jet + too_hard.argmax()} has a pT of {jet_pt[too_hard][0]:.0f}, which no "
+            "collider reaches in GeV. If the momenta are in MeV, divide them by 1000."
+        )
