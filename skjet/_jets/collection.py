@@ -43,7 +43,8 @@ def split_fields(layout: Content, collection: str | None) -> tuple[Columns, dict
 
 def read_columns(columns: Columns) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The offsets that all columns share and each one's values, masked where they are None."""
-    offsets, first_label, values = np.empty(0), "", {}
+    offsets, first_label = np.empty(0), ""
+    values: dict[str, np.ndarray] = {}
     for name, (label, column) in columns.items():
         if _is_nested_deeper(column):
             raise ValueError(
@@ -51,7 +52,8 @@ def read_columns(columns: Columns) -> tuple[np.ndarray, dict[str, np.ndarray]]:
                 "per jet is needed. Flatten the events, as in ak.flatten(jets, axis=1), and the "
                 "labels with them; or drop this field."
             )
-        lists = _without_missing_jets(column, repr(label)).to_ListOffsetArray64(True)
+        column = _without_missing_jets(column, repr(label))
+        lists = (column.to_RegularArray() if column.is_numpy else column).to_ListOffsetArray64(True)
         if not values:
             offsets, first_label = np.asarray(lists.offsets), label
         elif not np.array_equal(offsets, lists.offsets.data):

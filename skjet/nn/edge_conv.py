@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 from torch import Tensor, nn
 
@@ -11,7 +12,7 @@ from skjet.nn.packing import with_zero_row
 
 
 class EdgeConv(nn.Module):
-    """Linear-BN-ReLU layers on ``[xᵢ, xⱼ − xᵢ]``, averaged over the neighbours j, and a shortcut."""
+    """Linear-BN-ReLU layers on ``[xᵢ, xⱼ − xᵢ]``, averaged over neighbours j, and a shortcut."""
 
     def __init__(self, in_channels: int, widths: Sequence[int]) -> None:
         super().__init__()
@@ -26,12 +27,13 @@ class EdgeConv(nn.Module):
 
     def forward(self, x: Tensor, neighbors: Tensor) -> Tensor:
         """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``."""
-        weights: list[Tensor] = [layer.weight for layer in self.linears]
+        weights = list(self.linears.parameters())
+        norms = cast(list[BatchNorm], list(self.norms))
         # W·[xᵢ, xⱼ − xᵢ] = (W₁ − W₂)xᵢ + W₂xⱼ: two products per particle, none per edge.
         own, difference = weights[0].chunk(2, dim=1)
         centre, other = linear(x, own - difference), with_zero_row(linear(x, difference))
         if matmul.is_fast(x) and edges.applies(centre, neighbors, self.training):
-            messages = edges.mean_message(centre, other, neighbors, weights[1:], list(self.norms))
+            messages = edges.mean_message(centre, other, neighbors, weights[1:], norms)
         else:
             messages = self._mean_message(centre, other, neighbors)
         return (messages + self.shortcut(x)).relu()

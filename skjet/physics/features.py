@@ -65,8 +65,7 @@ class Particles:
         load: Callable[[str], Tensor],
         axis: Callable[[str], Tensor] | None = None,
     ) -> None:
-        self._fields, self._load = fields, load
-        self.axis = axis or self.__getitem__
+        self._fields, self._load, self._axis = fields, load, axis
         self._cache: dict[str, Tensor] = {}
 
     def __getitem__(self, name: str) -> Tensor:
@@ -81,6 +80,11 @@ class Particles:
 
     def __getattr__(self, name: str) -> Tensor:
         return self[name]
+
+    def axis(self, name: str) -> Tensor:
+        if self._axis is None:
+            raise MissingFieldError("axis")
+        return self._axis(name)
 
     def _flag(self, name: str) -> Tensor:
         if name not in self._cache:

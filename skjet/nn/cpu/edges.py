@@ -19,7 +19,7 @@ _TILE_VALUES = 1 << 18  # per thread
 
 def applies(centre: Tensor, neighbors: Tensor, training: bool) -> bool:
     """Gradients through frozen statistics, and a batch of one edge, take the plain route."""
-    return neighbors.numel() > 1 and (training or not torch.is_grad_enabled())
+    return neighbors.numel() > 1 and (training or not centre.requires_grad)
 
 
 def mean_message(

@@ -1,0 +1,1 @@
+"""skjet timed beside its peers. Run ``python -m benchmarks --help``."""

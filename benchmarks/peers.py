@@ -1,0 +1,52 @@
+"""weaver-core's networks and their padded inputs. Tests use them as oracles too."""
+
+import logging
+
+import awkward as ak
+import numpy as np
+import torch
+from weaver.nn.model.ParticleNet import ParticleNet
+from weaver.nn.model.ParticleTransformer import ParticleTransformer
+
+logging.getLogger("weaver").setLevel(logging.WARNING)
+
+PARTICLENET = {
+    "conv_params": [(16, (64,) * 3), (16, (128,) * 3), (16, (256,) * 3)],
+    "fc_params": [(256, 0.1)],
+    "use_fusion": False,
+}
+PARTICLENET_LITE = {
+    "conv_params": [(7, (32,) * 3), (7, (64,) * 3)],
+    "fc_params": [(128, 0.1)],
+    "use_fusion": False,
+}
+# The network of the ParT paper; weaver-core's default drops the last pair activation.
+PART = {"use_pre_activation_pair": False}
+
+
+def weaver_particlenet(n_features=7, n_classes=2, **options):
+    return ParticleNet(n_features, n_classes, **PARTICLENET | options)
+
+
+def weaver_part(n_features=7, n_classes=2, **options):
+    return ParticleTransformer(n_features, n_classes, **PART | options)
+
+
+def padded_arguments(network, featurized, length=128):
+    """The arguments of ``network`` for featurized jets, each ``(jets, channels, length)``."""
+    particles = featurized.constituents
+    mask = np.arange(length) < ak.to_numpy(ak.num(particles))[:, None]
+    flat = ak.flatten(particles)
+
+    def pad(values):
+        padded = np.zeros((*mask.shape, values.shape[1]), np.float32)
+        padded[mask] = values
+        return torch.from_numpy(padded).transpose(1, 2).contiguous()
+
+    features = pad(ak.to_numpy(flat.features))
+    if isinstance(network, ParticleNet):
+        first = [pad(ak.to_numpy(flat.points)), features]
+    else:
+        p4 = np.stack([ak.to_numpy(flat[name]) for name in ("px", "py", "pz", "E")], axis=1)
+        first = [features, pad(p4)]
+    return [*first, torch.from_numpy(mask[:, None].astype(np.float32))]

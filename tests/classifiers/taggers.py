@@ -1,0 +1,21 @@
+"""Every tagger at a tiny size. Listing one here subjects it to all the contract tests."""
+
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+import skjet
+
+FEATURES = ("features", skjet.JetConstituentFeaturizer(max_particles=24))
+TAGGERS = {
+    "particlenet": [
+        FEATURES,
+        ("net", skjet.ParticleNetClassifier(4, (8, 16), head=8, fusion=True)),
+    ],
+    "particlenet_lite": [FEATURES, ("net", skjet.ParticleNetLiteClassifier(channels=(8, 8)))],
+}
+
+
+def make_tagger(name, device="cpu", **params):
+    tagger = clone(Pipeline(TAGGERS[name]))
+    tagger[-1].set_params(**{"max_epochs": 1, "random_state": 0, "device": device} | params)
+    return tagger

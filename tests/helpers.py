@@ -1,0 +1,61 @@
+"""Jets and taggers for tests."""
+
+import os
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import pytest
+import torch
+from sklearn.pipeline import Pipeline
+
+from skjet import JetConstituentFeaturizer, ParticleNetLiteClassifier
+
+DATA = Path(os.environ.get("SKJET_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def data_file(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"needs {name} in the folder that SKJET_TEST_DATA names")
+    return DATA / name
+
+
+def tiny_tagger(**params):
+    defaults = {"k": 4, "channels": (8, 8), "head": 8, "max_epochs": 2, "random_state": 0}
+    net = ParticleNetLiteClassifier(**defaults | {"device": "cpu"} | params)
+    return Pipeline([("features", JetConstituentFeaturizer(max_particles=24)), ("net", net)])
+
+
+def flat(column):
+    return ak.to_numpy(ak.flatten(column))
+
+
+def truncated(X, counts):
+    """Each jet's first ``counts`` particles."""
+    particles = X.constituents[: len(counts)]
+    return particles[ak.local_index(particles) < np.asarray(counts)]
+
+
+def shuffled(particles, seed=0):
+    noise = np.random.default_rng(seed).random(ak.sum(ak.num(particles)))
+    return particles[ak.argsort(ak.unflatten(noise, ak.num(particles)))]
+
+
+def randomize(module, seed=0):
+    """Move norms and scales off their initial values, at which mistakes in them go unseen."""
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for x in module.state_dict().values():
+            if x.ndim == 1 and x.is_floating_point():
+                x += 0.4 * (torch.rand(x.shape, generator=generator) - 0.5)
+    return module
+
+
+def weights_of(estimator):
+    state = estimator.module_.state_dict()
+    return np.concatenate([x.cpu().numpy().ravel() for x in state.values()])
+
+
+def batch_of(classifier, jets, device="cpu"):
+    inputs, _ = classifier._read(jets, "X", None)
+    return inputs.take(np.arange(len(inputs)), torch.device(device))
