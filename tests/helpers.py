@@ -57,5 +57,5 @@ def weights_of(estimator):
 
 
 def batch_of(classifier, jets, device="cpu"):
-    inputs, _ = classifier._read(jets, "X", None)
+    inputs, _ = classifier._read(jets, "X", None, classifier._architecture())
     return inputs.take(np.arange(len(inputs)), torch.device(device))

@@ -35,12 +35,14 @@ class JetInputs(Inputs):
     def __init__(self, offsets: np.ndarray, particles: dict[str, np.ndarray]) -> None:
         self.offsets, self.particles = offsets, particles
         self.sizes = np.diff(offsets)
+        self.pair_formulas: dict[str, Any] = {}
 
     def take(self, rows: np.ndarray, device: torch.device) -> JetBatch:
         counts = self.sizes[rows]
         index = ranges(self.offsets[rows], counts)
         tensors = {n: to_device(x.take(index, axis=0), device) for n, x in self.particles.items()}
-        return JetBatch(Packing.from_counts(torch.from_numpy(counts), device), tensors)
+        packing = Packing.from_counts(torch.from_numpy(counts), device)
+        return JetBatch(packing, tensors, self.pair_formulas)
 
 
 @dataclass

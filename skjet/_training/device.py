@@ -15,12 +15,17 @@ def resolve_device(device: str | torch.device) -> torch.device:
         resolved = None
     if resolved is None or resolved.type not in ("cpu", "cuda"):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
-    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
+    if not is_present(resolved):
         raise ValueError(
             f"device={device!r}, but torch sees {torch.cuda.device_count()} CUDA devices. "
             "Set device='auto' or 'cpu'."
         )
     return resolved
+
+
+def is_present(device: str | torch.device) -> bool:
+    device = torch.device(device)
+    return device.type != "cuda" or (device.index or 0) < torch.cuda.device_count()
 
 
 def uses_bfloat16(precision: str, device: torch.device, training: bool) -> bool:

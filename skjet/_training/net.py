@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from skorch.callbacks import EarlyStopping
 from torch import Tensor
 
 from skjet._training import data
+from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Batch, Examples
 from skjet._training.device import seed_torch, uses_bfloat16
 from skjet.nn.packing import full_precision
@@ -58,15 +58,23 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         """The fraction of this fit's steps that has been taken."""
         return self.steps_done / self.n_steps
 
-    def train(self, train: Examples, valid: Examples | None) -> Self:
+    def train(self, train: Examples, valid: Examples | None, checkpoint: Checkpoint | None) -> Self:
         """Like ``partial_fit``, which would swallow Ctrl-C and return a half-trained model."""
-        self.steps_done = 0
+        self.steps_done, self.stopped = 0, False
         self.n_steps = self.max_epochs * data.count_batches(len(train), self.batch_size)
         self.notify("on_train_begin", X=train, y=train.y)
-        with suppress(StopTraining):
-            self.fit_loop((train, valid))
+        if checkpoint:
+            checkpoint.restore(self)
+        while self.steps_done < self.n_steps and not self.stopped:
+            try:
+                self.fit_loop((train, valid), epochs=1)
+            except StopTraining:
+                self.stopped = True
+            if checkpoint:
+                checkpoint.save(self)
         self.notify("on_train_end", X=train, y=train.y)
         self.module_.zero_grad()
+        self.optimizer_.state.clear()  # twice the weights, and a warm start begins afresh
         self.module_.eval()
         if not all(x.isfinite().all() for x in self.module_.state_dict().values()):
             raise FloatingPointError("Training ended with NaN or inf weights. Lower lr.")

@@ -10,7 +10,13 @@ def one_cycle(progress: float) -> float:
     return float(np.interp(progress, [0, 0.4, 0.8, 1], [0.1, 1, 0.1, 1 / 6000]))
 
 
+def flat_decay(progress: float) -> float:
+    """ParT's: constant for 70% of the steps, then exponentially down to a hundredth."""
+    return float(0.01 ** max(0.0, (progress - 0.7) / 0.3))
+
+
 SCHEDULES: dict[str, Callable[[float], float] | None] = {
     "one_cycle": one_cycle,
+    "flat_decay": flat_decay,
     "constant": None,
 }

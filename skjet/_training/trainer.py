@@ -10,6 +10,7 @@ from skorch.history import History
 from tqdm.auto import tqdm
 
 from skjet._training.callbacks import BestEpoch, Progress, Schedule
+from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Examples, count_batches
 from skjet._training.device import resolve_device
 from skjet._training.loss import WeightedCrossEntropy
@@ -18,13 +19,20 @@ from skjet._training.optimizers import OPTIMIZERS
 from skjet._training.schedules import SCHEDULES
 
 
+def build_net(module: torch.nn.Module, seed: int, history: list[dict], **options: Any) -> TaggerNet:
+    net = TaggerNet(module, WeightedCrossEntropy, seed=seed, train_split=None, **options)
+    net.initialize().history = History(history)
+    return net
+
+
 def train(
     settings: Any,
     module: torch.nn.Module,
     training: Examples,
     valid: Examples | None,
     seed: int,
-    history: History,
+    history: list[dict],
+    checkpoint: Checkpoint | None,
 ) -> TaggerNet:
     """``settings`` is the classifier; ``history`` is that of earlier warm starts."""
     if settings.patience is not None and valid is None:
@@ -32,25 +40,25 @@ def train(
     batch_size = settings._resolve_batch_size(len(training))
     n_steps = settings.max_epochs * count_batches(len(training), batch_size)
     name = type(settings).__name__
+    lr, head_lr = settings._resolve_rates()
     with tqdm(total=n_steps, desc=name, unit="step", disable=not _shows_bar(settings)) as bar:
-        net = TaggerNet(
+        net = build_net(
             module,
-            WeightedCrossEntropy,
+            seed,
+            history,
             optimizer=OPTIMIZERS.get(settings.optimizer, settings.optimizer),
             optimizer__weight_decay=settings.weight_decay,
-            lr=settings.lr,
+            optimizer__param_groups=[("output.*", {"lr": head_lr})] if head_lr != lr else [],
+            lr=lr,
             max_epochs=settings.max_epochs,
             batch_size=batch_size,
-            train_split=None,
             callbacks=[*_callbacks(settings), ("progress", Progress(bar))],
             callbacks__print_log__keys_ignored=["restored"],
             verbose=settings.verbose != "auto" and settings.verbose > 1,
             device=str(resolve_device(settings.device)),
             precision=settings.precision,
-            seed=seed,
-        ).initialize()
-        net.history = history
-        return net.train(training, valid)
+        )
+        return net.train(training, valid, checkpoint)
 
 
 def _callbacks(settings: Any) -> list[Any]:

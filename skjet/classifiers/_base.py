@@ -1,35 +1,40 @@
 """The scikit-learn estimator around any network."""
 
 import copy
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 
 from skjet._training import targets
-from skjet._training.data import Inputs
-from skjet._training.device import private_random_state, resolve_device
+from skjet._training.checkpoint import Checkpoint, epoch_rows
+from skjet._training.data import Examples, Inputs
+from skjet._training.device import is_present, private_random_state, resolve_device
+from skjet._training.fingerprint import fingerprint
 from skjet._training.net import TaggerNet
 from skjet._training.optimizers import OPTIMIZERS
 from skjet._training.schedules import SCHEDULES
-from skjet._training.trainer import train
+from skjet._training.trainer import build_net, train
+from skjet.classifiers import _fine_tuning
+from skjet.nn.tagger import Tagger
 
 POSITIVE_INT = Interval(Integral, 1, None, closed="left")
 _MIN_AUTO_BATCH, _AUTO_STEPS_PER_EPOCH = 32, 100
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
+class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     """The training parameters and methods that all of skjet's classifiers share.
 
     Parameters
@@ -37,9 +42,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
     max_epochs : int
     batch_size : int or "auto", default="auto"
         ``"auto"`` is the paper's size, reduced (not below 32) until an epoch has 100 steps.
-    lr : float
-        The peak learning rate.
-    optimizer : {"adamw", "adam", "sgd"} or a ``torch.optim`` class
+    lr : float or "auto", default="auto"
+        The peak learning rate. ``"auto"`` is the paper's, or a tenth of it with ``pretrained``.
+    optimizer : {"adamw", "adam", "ranger", "sgd"} or a ``torch.optim`` class
     weight_decay : float
     schedule : str or callable
         A name from the manual, or a function from progress (0 to 1) to the factor on ``lr``.
@@ -62,6 +67,15 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
         1 shows a progress bar, 2 a table of epochs, ``"auto"`` a bar on a terminal or notebook.
     warm_start : bool, default=False
         Start from the fitted weights, and run the schedule for ``max_epochs`` more epochs.
+    pretrained : str, path or fitted estimator, optional
+        Fine-tune a published model (by name), a file from :func:`skjet.save` or a fitted pipeline.
+        Its architecture is taken over, with a new output layer unless the classes are the same.
+    head_lr_factor : float, default=50
+        With ``pretrained``, the output layer learns this many times faster than the rest.
+    freeze_backbone : bool, default=False
+        With ``pretrained``, train the output layer only.
+    checkpoint_dir : path, optional
+        Save the fit there after each epoch, and resume one with the same data and parameters.
 
     Attributes
     ----------
@@ -75,7 +89,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     max_epochs: int = 20
     batch_size: int | str = "auto"
-    lr: float = 1e-3
+    lr: float | str = "auto"
     optimizer: str | Callable[..., torch.optim.Optimizer] = "adamw"
     weight_decay: float = 1e-4
     schedule: str | Callable[[float], float] = "one_cycle"
@@ -88,12 +102,21 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
     random_state: int | np.random.RandomState | None = None
     verbose: int | str = "auto"
     warm_start: bool = False
+    pretrained: Any = None
+    head_lr_factor: float = 50.0
+    freeze_backbone: bool = False
+    checkpoint_dir: str | os.PathLike | None = None
 
+    if TYPE_CHECKING:  # at run time these would become parameters
+        net_: TaggerNet = field(init=False)
+        classes_: np.ndarray = field(init=False)
+
+    _paper_lr: ClassVar[float] = 1e-3
     _paper_batch_size: ClassVar[int] = 512
     _parameter_constraints: ClassVar[dict] = {
         "max_epochs": [POSITIVE_INT],
         "batch_size": [POSITIVE_INT, StrOptions({"auto"})],
-        "lr": [Interval(Real, 0, None, closed="left")],
+        "lr": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
         "optimizer": [StrOptions(set(OPTIMIZERS)), callable],
         "weight_decay": [Interval(Real, 0, None, closed="left")],
         "schedule": [StrOptions(set(SCHEDULES)), callable],
@@ -106,6 +129,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
         "random_state": ["random_state"],
         "verbose": ["verbose", StrOptions({"auto"})],
         "warm_start": ["boolean"],
+        "pretrained": [str, os.PathLike, BaseEstimator, None],
+        "head_lr_factor": [Interval(Real, 0, None, closed="left")],
+        "freeze_backbone": ["boolean"],
+        "checkpoint_dir": [str, os.PathLike, None],
     }
     __metadata_request__fit: ClassVar[dict] = dict.fromkeys(
         ("sample_weight", "X_val", "y_val", "sample_weight_val"), True
@@ -113,12 +140,14 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
     __metadata_request__score: ClassVar[dict] = {"sample_weight": True}
 
     @abstractmethod
-    def _read(self, X: Any, name: str, spec: dict | None) -> tuple[Inputs, dict]:
+    def _read(
+        self, X: Any, name: str, spec: dict | None, architecture: dict
+    ) -> tuple[Inputs, dict]:
         """The network's inputs and their description, which must agree with ``spec`` if given."""
 
     @abstractmethod
-    def _build_module(self, spec: dict, n_classes: int) -> torch.nn.Module:
-        """A new network whose last layer is its ``output``."""
+    def _build_module(self, spec: dict, n_classes: int) -> Tagger:
+        """A new network with this estimator's architecture."""
 
     def fit(
         self,
@@ -142,32 +171,48 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         self._validate_params()
         warm = self.warm_start and self.__sklearn_is_fitted__()
-        inputs, spec = self._read(X, "X", self.input_spec_ if warm else None)
+        source, architecture = self._starting_point(warm)
+        inputs, spec = self._read(X, "X", source and source.input_spec_, architecture)
         y = targets.check_labels(y, len(inputs))
         classes = self.classes_ if warm else targets.find_classes(y)
-        # The first seed stays through warm starts, so that held-out jets stay held out.
-        seed = self.net_.seed if warm else check_random_state(self.random_state).randint(2**31)
-        valid = None
+        training, valid = targets.examples(inputs, y, sample_weight, classes), None
         if X_val is not None:
-            valid_inputs, _ = self._read(X_val, "X_val", spec)
+            valid_inputs, _ = self._read(X_val, "X_val", spec, architecture)
             y_val = targets.check_labels(y_val, len(valid_inputs), ("X_val", "y_val"))
             valid = targets.examples(valid_inputs, y_val, sample_weight_val, classes, "_val")
         elif y_val is not None or sample_weight_val is not None:
             raise ValueError("y_val and sample_weight_val need X_val. Pass it too.")
+
+        checkpoint = self._checkpoint(training, valid, classes, spec, source)
+        # The first seed stays through warm starts, so that held-out jets stay held out.
+        seed = self.net_.seed if warm else check_random_state(self.random_state).randint(2**31)
+        if checkpoint and checkpoint.state:
+            seed = checkpoint.state["seed"]
         training, valid = targets.prepare(
-            targets.examples(inputs, y, sample_weight, classes),
-            valid,
-            classes,
-            self.class_weight,
-            self.validation_fraction,
-            seed,
+            training, valid, classes, self.class_weight, self.validation_fraction, seed
         )
         with private_random_state(seed, resolve_device(self.device)):
-            module = self._continued_module() if warm else self._build_module(spec, len(classes))
-            history = copy.deepcopy(self.history_) if warm else History()
-            net = train(self, module, training, valid, seed, history)
-        self._set_fitted(net, classes, spec)
+            module = replace(self, **architecture)._build_module(spec, len(classes))
+            if source:
+                _fine_tuning.inherit_weights(module, source, classes)
+            module.freeze(self.freeze_backbone)
+            history = copy.deepcopy(self.history_.to_list()) if warm else []
+            net = train(self, module, training, valid, seed, history, checkpoint)
+        if checkpoint and self.random_state is None:
+            checkpoint.path.unlink(missing_ok=True)  # the next unseeded fit must be a new one
+        self.net_, self.classes_, self.input_spec_ = net, classes, spec
+        self.architecture_ = copy.deepcopy(architecture)
         return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Jet embeddings, ``(n_jets, width)``: what the output layer sees."""
+        return self._evaluate("embed", X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Names for the columns of :meth:`transform`."""
+        check_is_fitted(self)
+        width = self.module_.output.in_features
+        return np.array([f"embedding{i}" for i in range(width)], dtype=object)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits, ``(n_jets, n_classes)``; for two classes, the log-odds of ``classes_[1]``."""
@@ -203,12 +248,34 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "net_")
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone keeps ``pretrained`` fitted, so that every fold starts from its weights."""
+        if self.pretrained is None:
+            return super().__sklearn_clone__()
+        return clone(copy.copy(self).set_params(pretrained=None)).set_params(
+            pretrained=self.pretrained
+        )
+
+    def __setstate__(self, state: dict) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._leave_absent_gpu()
+
+    def _leave_absent_gpu(self) -> None:
+        if str(self.device).startswith("cuda") and not is_present(self.device):
+            self.device = "auto"
+
     def _logits(self, X: Any) -> np.ndarray:
         return self._evaluate("__call__", X).astype(np.float64)
 
     def _evaluate(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        inputs, _ = self._read(X, "X", self.input_spec_)
+        inputs, _ = self._read(X, "X", self.input_spec_, self.architecture_)
         result = self._ready_net().evaluate(getattr(self.module_, method), inputs)
         if not (finite := np.isfinite(result).all(axis=1)).all():
             raise FloatingPointError(
@@ -228,21 +295,66 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _architecture(self) -> dict[str, Any]:
         """The parameters that a subclass adds, which define the network."""
-        shared = {field.name for field in fields(NetworkClassifier)}
+        shared = {f.name for f in fields(NetworkClassifier)}
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in shared}
 
-    def _continued_module(self) -> torch.nn.Module:
-        now, before = self._architecture(), self.architecture_
-        if changed := [name for name in now if repr(now[name]) != repr(before[name])]:
+    def _starting_point(self, warm: bool) -> tuple[Any, dict[str, Any]]:
+        """The fitted classifier to take weights from, if any, and the architecture to build."""
+        if self.pretrained is not None:
+            source = self if warm else _fine_tuning.resolve_source(self)
+            return source, _fine_tuning.inherited_architecture(self, source)
+        if self.freeze_backbone and not warm:
+            raise ValueError("freeze_backbone would keep random weights. Set pretrained too.")
+        now = self._architecture()
+        if warm and (changed := _fine_tuning.changed_parameters(now, self.architecture_)):
             raise ValueError(
                 f"warm_start continues the fitted network, but {changed} changed since. Restore "
                 "them, or set warm_start=False."
             )
-        return copy.deepcopy(self.module_)
+        return self if warm else None, now
 
-    def _set_fitted(self, net: TaggerNet, classes: np.ndarray, spec: dict) -> None:
-        self.net_, self.classes_, self.input_spec_ = net, classes, spec
-        self.architecture_ = copy.deepcopy(self._architecture())
+    def _checkpoint(
+        self, training: Examples, valid: Examples | None, classes: Any, spec: dict, source: Any
+    ) -> Checkpoint | None:
+        if self.checkpoint_dir is None:
+            return None
+        ignored = ("checkpoint_dir", "device", "pretrained", "verbose")
+        params = {k: v for k, v in self.get_params(deep=False).items() if k not in ignored}
+        start = source and (source._fitted_state() | {"history": len(source.history_)})
+        fit = (type(self), params, self.pretrained is None, training, valid, classes, spec, start)
+        return Checkpoint(self.checkpoint_dir, fingerprint(fit))
+
+    def _fitted_state(self) -> dict[str, Any]:
+        """All that a model file keeps of a fit. Released files fix these keys."""
+        if not self.__sklearn_is_fitted__():
+            return {}
+        return {
+            "classes": self.classes_,
+            "inputs": self.input_spec_,
+            "architecture": self.architecture_,
+            "weights": self.module_.state_dict(),
+            "history": epoch_rows(self.history_),
+            "seed": self.net_.seed,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        classes, spec, architecture = state["classes"], state["inputs"], state["architecture"]
+        architecture = self._architecture() | architecture  # older files lack newer parameters
+        with private_random_state(0, torch.device("cpu")):
+            module = replace(self, **architecture)._build_module(spec, len(classes))
+        try:
+            module.load_state_dict(state["weights"])
+        except RuntimeError as error:
+            raise ValueError(f"Cannot reproduce this network. {error}") from None
+        self.net_ = build_net(module.eval(), state["seed"], state["history"], verbose=0)
+        self.classes_, self.input_spec_, self.architecture_ = classes, spec, architecture
+        self._leave_absent_gpu()
+
+    def _resolve_rates(self) -> tuple[float, float]:
+        """The peak learning rates of the network and of its output layer."""
+        tuning = self.pretrained is not None
+        lr = self._paper_lr / (10 if tuning else 1) if self.lr == "auto" else float(self.lr)
+        return lr, lr * self.head_lr_factor if tuning else lr
 
     def _resolve_batch_size(self, n_rows: int) -> int:
         if self.batch_size != "auto":

@@ -3,41 +3,54 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval
 
 from skjet._jets import FlatJets, flatten_jets
 from skjet._training.data import Inputs, JetInputs
 from skjet.classifiers._base import NetworkClassifier
-from skjet.nn.tagger import Tagger
+from skjet.nn.tagger import Backbone, Tagger
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class JetClassifier(NetworkClassifier):
     """A tagger. Subclasses name their inputs and build their network."""
 
+    head: int | Sequence[int] = ()
+    dropout: float = 0.1
+
     #: The per-particle fields that the network reads.
     _particle_inputs: ClassVar[tuple[str, ...]] = ("features",)
+    _parameter_constraints: ClassVar[dict] = NetworkClassifier._parameter_constraints | {
+        "head": [Integral, "array-like"],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+    }
 
     @abstractmethod
-    def _build_module(self, spec: dict, n_classes: int) -> Tagger: ...
+    def _build_backbone(self, spec: dict) -> Backbone: ...
 
-    def _read(self, X: Any, name: str, spec: dict | None) -> tuple[Inputs, dict]:
-        jets = flatten_jets(X)
-        found = self._describe(jets, name)
+    def _build_module(self, spec: dict, n_classes: int) -> Tagger:
+        hidden = positive_ints(self.head, "head")
+        return Tagger(self._build_backbone(spec), n_classes, hidden, self.dropout)
+
+    def _read(
+        self, X: Any, name: str, spec: dict | None, architecture: dict
+    ) -> tuple[Inputs, dict]:
+        inputs, found = self._inputs(flatten_jets(X), name, architecture)
         if spec is not None and found != spec:
             raise ValueError(_mismatch(name, found, spec))
-        particles = {field: jets.particles[field] for field in self._particle_inputs}
-        return JetInputs(jets.offsets, particles), found
+        return inputs, found
 
-    def _describe(self, jets: FlatJets, name: str) -> dict:
-        """What earlier steps did to the jets, as far as the network depends on it."""
+    def _inputs(self, jets: FlatJets, name: str, architecture: dict) -> tuple[JetInputs, dict]:
+        """The network's inputs, and what earlier steps did as far as the network depends on it."""
         if "features" not in jets.notes or "features" not in jets.particles:
             raise self._missing_step(name, "per-particle features", "JetConstituentFeaturizer()")
-        return {"features": jets.notes["features"]}
+        particles = {field: jets.particles[field] for field in self._particle_inputs}
+        return JetInputs(jets.offsets, particles), {"features": jets.notes["features"]}
 
     def _missing_step(self, name: str, what: str, step: str, otherwise: str = "") -> ValueError:
         if name == "X_val":

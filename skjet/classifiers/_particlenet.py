@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import ClassVar
 
 from sklearn.utils._param_validation import Interval
 
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
 from skjet.nn.particlenet import ParticleNet
-from skjet.nn.tagger import Tagger
+from skjet.nn.tagger import Backbone
 
 
 @dataclass(repr=False, eq=False)
@@ -47,21 +47,18 @@ class ParticleNetClassifier(JetClassifier):
     channels: Sequence[int | Sequence[int]] = (64, 128, 256)
     _: KW_ONLY
     head: int | Sequence[int] = (256,)
-    dropout: float = 0.1
     fusion: bool = False
-    lr: float = 3e-3
 
+    _paper_lr: ClassVar[float] = 3e-3
     _paper_batch_size: ClassVar[int] = 384
     _particle_inputs: ClassVar[tuple[str, ...]] = ("features", "points")
     _parameter_constraints: ClassVar[dict] = JetClassifier._parameter_constraints | {
         "k": [Interval(Integral, 1, 4096, closed="left"), "array-like"],
         "channels": ["array-like"],
-        "head": [Integral, "array-like"],
-        "dropout": [Interval(Real, 0, 1, closed="left")],
         "fusion": ["boolean"],
     }
 
-    def _build_module(self, spec: dict, n_classes: int) -> Tagger:
+    def _build_backbone(self, spec: dict) -> Backbone:
         channels = [
             positive_ints(widths, "channels") * (3 if isinstance(widths, Integral) else 1)
             for widths in self.channels
@@ -72,8 +69,7 @@ class ParticleNetClassifier(JetClassifier):
                 "channels needs a width for each block, and k one number or one for each block; "
                 f"got channels={self.channels!r} and k={self.k!r}."
             )
-        backbone = ParticleNet(len(spec["features"]), k, channels, self.fusion)
-        return Tagger(backbone, n_classes, positive_ints(self.head, "head"), self.dropout)
+        return ParticleNet(len(spec["features"]), k, channels, self.fusion)
 
 
 @dataclass(repr=False, eq=False)
@@ -84,6 +80,6 @@ class ParticleNetLiteClassifier(ParticleNetClassifier):
     channels: Sequence[int | Sequence[int]] = (32, 64)
     _: KW_ONLY
     head: int | Sequence[int] = (128,)
-    lr: float = 5e-3
 
+    _paper_lr: ClassVar[float] = 5e-3
     _paper_batch_size: ClassVar[int] = 1024

@@ -1,7 +1,7 @@
 """Jet boundaries in a batch whose particles lie end to end."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -27,6 +27,7 @@ class Packing:
     shapes: list[tuple[int, int]]  # (jets, slots) of each group
     rows: Tensor  # (all slots,) the particle in each slot; n_particles in an empty one
     slots: Tensor  # (particles,) the slot of each particle
+    n_pairs: int  # i ≥ j, within jets
 
     @classmethod
     def from_counts(cls, counts: Tensor, device: torch.device | str = "cpu") -> Self:
@@ -41,10 +42,11 @@ class Packing:
         spare = widths - counts
         slots = particles + (spare.cumsum(0) - spare)[jet_index]
         rows = torch.full((int(widths.sum()),), len(jet_index)).index_copy_(0, slots, particles)
+        n_pairs = int((counts * (counts + 1) // 2).sum())
         counts, jet_index, rows, slots = (
             tensor.to(device, non_blocking=True) for tensor in (counts, jet_index, rows, slots)
         )
-        return cls(counts, jet_index, shapes, rows, slots)
+        return cls(counts, jet_index, shapes, rows, slots, n_pairs)
 
     @property
     def n_particles(self) -> int:
@@ -54,6 +56,37 @@ class Packing:
     def masks(self) -> list[Tensor]:
         """Per group, ``(jets, slots)``: True where a slot holds a particle."""
         return self.split(self.rows < self.n_particles)
+
+    @cached_property
+    def positions(self) -> Tensor:
+        """``(particles,)``: each particle's index within its jet."""
+        starts = self.counts.cumsum(0) - self.counts
+        return torch.arange(self.n_particles, device=starts.device) - starts[self.jet_index]
+
+    @cached_property
+    def _first_pairs(self) -> Tensor:
+        return (self.positions + 1).cumsum(0) - self.positions - 1
+
+    @cached_property
+    def pairs(self) -> tuple[Tensor, Tensor]:
+        """Rows of the earlier and the later particle of each pair in a jet, self-pairs too."""
+        later = torch.repeat_interleave(self.positions + 1, output_size=self.n_pairs)
+        jet_starts = torch.arange(self.n_particles, device=later.device) - self.positions
+        shift = (jet_starts - self._first_pairs).index_select(0, later)
+        return torch.arange(self.n_pairs, device=later.device) + shift, later
+
+    def pair_matrices(self, values: Tensor, fill: float) -> list[Tensor]:
+        """``(pairs, channels)`` to a symmetric ``(jets, slots, slots, channels)`` per group."""
+        first_pairs = self.split(F.pad(self._first_pairs, (0, 1), value=self.n_pairs)[self.rows])
+        indices = []
+        for first in first_pairs:
+            slot = torch.arange(first.shape[1], device=first.device)
+            later = torch.maximum(first[:, :, None], first[:, None, :])
+            indices.append((later + torch.minimum(slot[:, None], slot)).flatten())
+        index = torch.cat(indices).clamp(max=self.n_pairs)
+        gathered = F.pad(values, (0, 0, 0, 1), value=fill).index_select(0, index)
+        parts = zip(gathered.split([part.shape[0] for part in indices]), self.shapes, strict=True)
+        return [part.unflatten(0, (jets, slots, slots)) for part, (jets, slots) in parts]
 
     def split(self, per_slot: Tensor) -> list[Tensor]:
         parts = per_slot.split([jets * slots for jets, slots in self.shapes])
@@ -82,6 +115,7 @@ class JetBatch:
 
     packing: Packing
     tensors: dict[str, Tensor]
+    pair_formulas: Mapping[str, Callable | None] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Tensor:
         return self.tensors[name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Self
 
 from torch import Tensor, nn
 
@@ -15,6 +16,8 @@ class Backbone(nn.Module):
 
 
 class Tagger(nn.Module):
+    frozen = False
+
     def __init__(
         self, backbone: Backbone, n_classes: int, hidden: Sequence[int] = (), dropout: float = 0.0
     ) -> None:
@@ -28,6 +31,16 @@ class Tagger(nn.Module):
             )
         )
         self.output = nn.Linear(widths[-1], n_classes)
+
+    def freeze(self, frozen: bool) -> None:
+        """Keep all but the output layer as it is, the statistics of its norms included."""
+        self.requires_grad_(not frozen).output.requires_grad_(True)
+        self.frozen = frozen
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode and not self.frozen)
+        self.training = mode
+        return self
 
     def embed(self, batch: JetBatch) -> Tensor:
         """What the last layer sees of each jet."""

@@ -18,6 +18,11 @@ def pseudorapidity(pt: Tensor, pz: Tensor) -> Tensor:
     return torch.sign(pz) * torch.log((pz.abs() + torch.sqrt(pt * pt + pz * pz)) / pt)
 
 
+def rapidity(pz: Tensor, energy: Tensor) -> Tensor:
+    """Finite even where rounding has left E below |pz|."""
+    return 0.5 * torch.log((energy + pz).clamp(min=TINY) / (energy - pz).clamp(min=TINY))
+
+
 def azimuth(px: Tensor, py: Tensor) -> Tensor:
     """φ in [-π, π]."""
     # torch's vectorised and scalar atan2 differ in the last bit, which would tie a particle's φ

@@ -1,5 +1,6 @@
 """Transformers from jets to what a classifier takes."""
 
 from skjet.preprocessing._featurizer import JetConstituentFeaturizer
+from skjet.preprocessing._pairs import PairwiseInteractionEncoder
 
-__all__ = ["JetConstituentFeaturizer"]
+__all__ = ["JetConstituentFeaturizer", "PairwiseInteractionEncoder"]

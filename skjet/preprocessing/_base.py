@@ -42,6 +42,13 @@ class JetTransformer(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
     @abstractmethod
     def _transform(self, jets: FlatJets) -> Any: ...
 
+    def _fitted_state(self) -> dict[str, Any]:
+        """All that a model file keeps of a fit."""
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False

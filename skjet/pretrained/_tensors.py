@@ -13,6 +13,7 @@ _WRAPPERS = re.compile(r"^((mod|module|model|_orig_mod)\.)+")
 class Tensors:
     def __init__(self, state: Mapping[str, Tensor]) -> None:
         self.left = {_WRAPPERS.sub("", name): x.detach().cpu() for name, x in state.items()}
+        self.modules = {_WRAPPERS.sub("", name) for name in getattr(state, "_metadata", ())}
         self.moved: dict[str, Tensor] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -43,6 +44,9 @@ class Tensors:
 
     def move_head(self) -> tuple[int, ...]:
         """Move the classification layers, and return the hidden widths."""
+        if "fc_out.weight" in self.left:  # the ParT authors' fine-tuning wrapper
+            index = len(self.indices("fc"))
+            self.left |= {f"fc.{index}.{n}": self.take(f"fc_out.{n}") for n in ("weight", "bias")}
         *hidden, last = self.indices("fc") or [0]
         if (weight := self.left.get(f"fc.{last}.weight")) is not None and weight.ndim > 2:
             raise ValueError("Cannot reproduce a per-particle output (for_segmentation).")

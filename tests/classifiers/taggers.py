@@ -6,12 +6,15 @@ from sklearn.pipeline import Pipeline
 import skjet
 
 FEATURES = ("features", skjet.JetConstituentFeaturizer(max_particles=24))
+PAIRS = ("pairs", skjet.PairwiseInteractionEncoder())
 TAGGERS = {
     "particlenet": [
         FEATURES,
         ("net", skjet.ParticleNetClassifier(4, (8, 16), head=8, fusion=True)),
     ],
     "particlenet_lite": [FEATURES, ("net", skjet.ParticleNetLiteClassifier(channels=(8, 8)))],
+    "part": [FEATURES, PAIRS, ("net", skjet.ParTClassifier(16, 2, 2, (8, 8)))],
+    "part_plain": [FEATURES, ("net", skjet.ParTClassifier(16, 1, 2, None, class_depth=1))],
 }
 
 

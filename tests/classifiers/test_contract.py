@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 
+import skjet
 from skjet.metrics import make_rejection_scorer
 from tests.classifiers.taggers import TAGGERS, make_tagger
 from tests.helpers import shuffled, truncated, weights_of
@@ -155,3 +156,22 @@ def test_cached_transformers_give_the_same_model(name, X, y, tmp_path):
         np.testing.assert_array_equal(cached.predict_proba(X), expected)
         entries.append(len(list(tmp_path.rglob("output.pkl"))))
     assert entries == [len(cached) - 1] * 2
+
+
+def test_the_model_file_round_trips(fitted, X, tmp_path):
+    skjet.save(fitted, tmp_path / "tagger.skjet")
+    loaded = skjet.load(tmp_path / "tagger.skjet").set_params(net__device="cpu")
+    assert_same_scores(loaded.predict_proba(X), fitted.predict_proba(X))
+
+
+def test_embeddings_are_what_the_output_layer_sees(fitted, X):
+    embeddings, output = fitted.transform(X), fitted[-1].module_.output
+    weight, bias = (x.detach().cpu().numpy() for x in (output.weight, output.bias))
+    assert_same_scores(np.diff(embeddings @ weight.T + bias)[:, 0], fitted.decision_function(X))
+    assert len(fitted.get_feature_names_out()) == embeddings.shape[1]
+
+
+def test_fine_tuning_starts_from_the_fitted_weights(fitted, tagger, X):
+    tagger.set_params(net__pretrained=fitted, net__freeze_backbone=True)
+    tuned = clone(tagger).fit(X, np.arange(len(X)) % 3)
+    assert_same_scores(tuned.transform(X), fitted.transform(X))

@@ -46,7 +46,7 @@ class Table(Inputs):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class TabularClassifier(NetworkClassifier):
-    def _read(self, X, name, spec):
+    def _read(self, X, name, spec, architecture):
         X = validate_data(self, X, reset=spec is None, dtype=np.float64)
         return Table(X), {"width": X.shape[1]}
 

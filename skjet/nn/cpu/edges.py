@@ -23,7 +23,11 @@ def applies(centre: Tensor, neighbors: Tensor, training: bool) -> bool:
 
 
 def mean_message(
-    centre: Tensor, other: Tensor, neighbors: Tensor, weights: list[Tensor], norms: list[BatchNorm]
+    centre: Tensor,
+    other: Tensor,
+    neighbors: Tensor,
+    weights: Sequence[Tensor],
+    norms: list[BatchNorm],
 ) -> Tensor:
     """The mean over j of the layers applied to ``centre[i] + other[j]``."""
     if norms[0].training:

@@ -1,0 +1,80 @@
+"""The state of a fit between two epochs."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from skorch.history import History
+
+from skjet._archive import file
+from skjet._archive.codec import Codec, NotStorableError
+
+_FORMAT = "skjet checkpoint"
+_VERSION = 1
+
+
+class Checkpoint:
+    """One fit's file, named by the fingerprint of its data and parameters.
+
+    Batch order, dropout and the learning rate follow from the seed and the step, so no generator
+    has to be saved.
+    """
+
+    def __init__(self, folder: str | os.PathLike, fingerprint: str) -> None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        self.path = Path(folder) / f"{fingerprint}.checkpoint"
+        self.state: dict[str, Any] | None = None
+        if self.path.exists():
+            try:
+                document, tensors = file.read(self.path, _FORMAT, _VERSION)
+            except ValueError as error:
+                message = f"The checkpoint {self.path} is damaged. Delete it to start afresh."
+                raise ValueError(message) from error
+            self.state = Codec(tensors).decode(document)
+
+    def save(self, net: Any) -> None:
+        state = {
+            "seed": net.seed,
+            "steps_done": net.steps_done,
+            "stopped": net.stopped,
+            "history": epoch_rows(net.history),
+            "module": net.module_.state_dict(),
+            "optimizer": net.optimizer_.state_dict(),
+            "callbacks": {name: _callback_state(callback) for name, callback in net.callbacks_},
+        }
+        codec = Codec()
+        file.write(self.path, _FORMAT, _VERSION, codec.encode(state, "fit"), codec.tensors)
+
+    def restore(self, net: Any) -> None:
+        if self.state is None:
+            self.save(net)  # an unwritable folder should fail now, not after the first epoch
+            return
+        state, self.state = self.state, None
+        net.steps_done, net.stopped = state["steps_done"], state["stopped"]
+        net.history = History(state["history"])
+        net.module_.load_state_dict(state["module"])
+        net.optimizer_.load_state_dict(state["optimizer"])
+        for name, callback in net.callbacks_:
+            for attribute, value in state["callbacks"][name].items():
+                if hasattr(current := getattr(callback, attribute, None), "load_state_dict"):
+                    current.load_state_dict(value)  # type: ignore[union-attr]
+                else:
+                    setattr(callback, attribute, value)
+
+
+def epoch_rows(history: History) -> list[dict[str, Any]]:
+    """The history without its per-batch records, which would outgrow the weights."""
+    return [row | {"batches": []} for row in history]
+
+
+def _callback_state(callback: Any) -> dict[str, Any]:
+    """The attributes that end in an underscore, as skorch names state, if they are plain data."""
+    state = {}
+    for name, value in vars(callback).items():
+        if name.endswith("_") and not isinstance(value, type):
+            value = value.state_dict() if hasattr(value, "state_dict") else value
+            with suppress(NotStorableError):  # writers, bars and the like
+                Codec().encode(value, name)
+                state[name] = value
+    return state

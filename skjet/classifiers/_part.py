@@ -1,0 +1,136 @@
+"""Particle Transformer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
+
+from skjet._jets import FlatJets
+from skjet._training.data import JetInputs
+from skjet.classifiers._base import POSITIVE_INT
+from skjet.classifiers._jet_base import JetClassifier, positive_ints
+from skjet.nn.part import PairEmbedding, ParticleTransformer
+from skjet.nn.tagger import Backbone
+
+_MAX_MAP_VALUES = 1 << 31  # 8 GiB of float32
+
+
+@dataclass(repr=False, eq=False)
+class ParTClassifier(JetClassifier):
+    """Particle Transformer (arXiv:2202.03772), to follow the featurizer and the pair encoder.
+
+    The defaults are the paper's network (2.14M parameters). The training parameters are described
+    in :class:`skjet.classifiers.NetworkClassifier`.
+
+    Parameters
+    ----------
+    width : int, default=128
+        A multiple of ``heads``.
+    depth : int, default=8
+        Blocks of attention among particles.
+    heads : int, default=8
+    pair_channels : sequence of int or None, default=(64, 64, 64)
+        Widths of the pair embedding. None is the plain transformer, which needs no encoder.
+    class_depth : int, default=2
+        Blocks of class attention.
+    embedding : sequence of int, optional
+        Widths of the particle embedding before its last layer; by default ``(width, 4 * width)``.
+    pair_activation : bool, default=True
+        Whether a GELU ends the pair embedding, as in the published weights.
+    head : int or sequence of int, default=()
+        Widths of hidden layers before the output.
+    dropout : float, default=0.1
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skjet import JetConstituentFeaturizer, PairwiseInteractionEncoder, ParTClassifier
+    >>> from skjet.datasets import load_top_sample
+    >>> X, y = load_top_sample(return_X_y=True)
+    >>> net = ParTClassifier(width=16, depth=2, heads=2, max_epochs=1)
+    >>> tagger = make_pipeline(JetConstituentFeaturizer(), PairwiseInteractionEncoder(), net)
+    >>> tagger.fit(X[:100], y[:100]).transform(X[-3:]).shape
+    (3, 16)
+    """
+
+    width: int = 128
+    depth: int = 8
+    heads: int = 8
+    pair_channels: Sequence[int] | None = (64, 64, 64)
+    _: KW_ONLY
+    class_depth: int = 2
+    embedding: Sequence[int] | None = None
+    pair_activation: bool = True
+    optimizer: str | Callable[..., torch.optim.Optimizer] = "ranger"
+    weight_decay: float = 0.01
+    schedule: str | Callable[[float], float] = "flat_decay"
+
+    _parameter_constraints: ClassVar[dict] = JetClassifier._parameter_constraints | {
+        "width": [POSITIVE_INT],
+        "depth": [POSITIVE_INT],
+        "heads": [POSITIVE_INT],
+        "pair_channels": ["array-like", None],
+        "class_depth": [POSITIVE_INT],
+        "embedding": ["array-like", None],
+        "pair_activation": ["boolean"],
+    }
+
+    @torch.no_grad()
+    def attention_maps(self, X: Any) -> list[Bunch]:
+        """The attention weights of each transformed jet, for particles in the order of ``X``.
+
+        Returns
+        -------
+        maps : list of Bunch
+            ``particles`` is ``(depth, heads, n, n)``, with a row for each attending particle.
+            ``class_token`` is ``(class_depth, heads, 1 + n)``, the token itself first. That is
+            about 1 MB a jet; more than 8 GiB is refused.
+        """
+        check_is_fitted(self)
+        inputs, _ = self._read(X, "X", self.input_spec_, self.architecture_)
+        depth, heads = self.architecture_["depth"], self.architecture_["heads"]
+        if depth * heads * np.square(inputs.sizes).sum() > _MAX_MAP_VALUES:
+            raise ValueError("The attention maps of these jets exceed 8 GiB. Pass fewer at a time.")
+        device = torch.device(self._ready_net().device)
+        results = []
+        for row, n in enumerate(inputs.sizes):
+            maps: list[torch.Tensor] = []
+            self.module_.eval().backbone(inputs.take(np.array([row]), device), maps)
+            particles, token = (torch.cat(m).cpu().numpy() for m in (maps[:depth], maps[depth:]))
+            results.append(Bunch(particles=particles[..., :n, :n], class_token=token[..., : n + 1]))
+        return results
+
+    def _inputs(self, jets: FlatJets, name: str, architecture: dict) -> tuple[JetInputs, dict]:
+        inputs, spec = super()._inputs(jets, name, architecture)
+        if architecture["pair_channels"] is None:
+            return inputs, spec
+        if "pairs" not in jets.notes:
+            plain = ", or pass pair_channels=None for the plain transformer"
+            raise self._missing_step(name, "pair features", "PairwiseInteractionEncoder()", plain)
+        inputs.pair_formulas = jets.notes["pairs"]["formulas"]
+        inputs.particles |= {
+            field: jets.particles[field] for field in jets.notes["pairs"]["fields"]
+        }
+        return inputs, spec | {"pair features": list(inputs.pair_formulas)}
+
+    def _build_backbone(self, spec: dict) -> Backbone:
+        if self.width % self.heads:
+            raise ValueError(f"width={self.width} must be a multiple of heads={self.heads}.")
+        pair_embedding = None
+        if self.pair_channels is not None:
+            widths = (*positive_ints(self.pair_channels, "pair_channels"), self.heads)
+            pair_embedding = PairEmbedding(len(spec["pair features"]), widths, self.pair_activation)
+        embedding = (self.width, 4 * self.width) if self.embedding is None else self.embedding
+        return ParticleTransformer(
+            len(spec["features"]),
+            (*positive_ints(embedding, "embedding"), self.width),
+            pair_embedding,
+            self.depth,
+            self.class_depth,
+            self.heads,
+            self.dropout,
+        )

@@ -1,0 +1,122 @@
+"""Particle Transformer (arXiv:2202.03772)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from skjet.nn.attention import MASKED, ClassAttention, SelfAttention
+from skjet.nn.layers import BatchNorm, Dropout, Linear
+from skjet.nn.packing import JetBatch, Packing
+from skjet.nn.tagger import Backbone
+from skjet.physics.pairs import pair_features
+
+
+class PairEmbedding(nn.Module):
+    """Pair features to one attention bias per head: ``(pairs, heads)``."""
+
+    def __init__(self, n_features: int, widths: Sequence[int], final_activation: bool) -> None:
+        super().__init__()
+        self.input_norm = BatchNorm(n_features)
+        self.linears = nn.ModuleList(Linear(*size) for size in pairwise([n_features, *widths]))
+        self.norms = nn.ModuleList(BatchNorm(width) for width in widths)
+        self.final_activation = final_activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.input_norm(x)
+        for i, (layer, norm) in enumerate(zip(self.linears, self.norms, strict=True)):
+            x = norm(layer(nn.functional.gelu(x) if i else x))
+        return nn.functional.gelu(x) if self.final_activation else x
+
+
+class _Block(nn.Module):
+    """NormFormer's norms and scales around an attention layer and a feed-forward one."""
+
+    def __init__(self, attention: nn.Module, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.input_norm, self.attention = nn.LayerNorm(width), attention
+        self.head_scale = nn.Parameter(torch.ones(heads))
+        self.attention_norm = nn.LayerNorm(width)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width),
+            Linear(width, 4 * width),
+            nn.GELU(),
+            Dropout(dropout),
+            nn.LayerNorm(4 * width),
+            Linear(4 * width, width),
+        )
+        self.residual_scale = nn.Parameter(torch.ones(width))
+        self.dropout = Dropout(dropout)
+
+    def _update(self, x: Tensor, attended: Tensor) -> Tensor:
+        scale = self.head_scale[:, None].expand(-1, x.shape[1] // len(self.head_scale)).flatten()
+        x = x + self.dropout(self.attention_norm(attended * scale))
+        return torch.addcmul(self.dropout(self.feed_forward(x)), x, self.residual_scale)
+
+
+class ParticleBlock(_Block):
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__(SelfAttention(width, heads, dropout), width, heads, dropout)
+
+    def forward(
+        self, x: Tensor, packing: Packing, biases: list[Tensor], maps: list[Tensor] | None
+    ) -> Tensor:
+        return self._update(x, self.attention(self.input_norm(x), packing, biases, maps))
+
+
+class ClassBlock(_Block):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__(ClassAttention(width, heads), width, heads, 0.0)
+
+    def forward(
+        self, token: Tensor, x: Tensor, packing: Packing, maps: list[Tensor] | None
+    ) -> Tensor:
+        normed = self.input_norm(token), self.input_norm(x)
+        return self._update(token, self.attention(token, *normed, packing, maps))
+
+
+class ParticleTransformer(Backbone):
+    def __init__(
+        self,
+        n_features: int,
+        embedding: Sequence[int],
+        pair_embedding: PairEmbedding | None,
+        depth: int,
+        class_depth: int,
+        heads: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.width = width = embedding[-1]
+        self.input_norm = BatchNorm(n_features)
+        self.embedding = nn.Sequential(
+            *(
+                nn.Sequential(nn.LayerNorm(size[0]), Linear(*size), nn.GELU())
+                for size in pairwise([n_features, *embedding])
+            )
+        )
+        self.pair_embedding = pair_embedding
+        self.blocks = nn.ModuleList(ParticleBlock(width, heads, dropout) for _ in range(depth))
+        self.class_blocks = nn.ModuleList(ClassBlock(width, heads) for _ in range(class_depth))
+        self.class_token = nn.Parameter(nn.init.normal_(torch.empty(width), std=0.02))
+        self.output_norm = nn.LayerNorm(width)
+
+    def forward(self, batch: JetBatch, maps: list[Tensor] | None = None) -> Tensor:
+        packing = batch.packing
+        x = self.embedding(self.input_norm(batch["features"]))
+        biases = self._biases(batch)
+        for block in self.blocks:
+            x = block(x, packing, biases, maps)
+        token = self.class_token.expand(packing.counts.shape[0], -1)
+        for block in self.class_blocks:
+            token = block(token, x, packing, maps)
+        return self.output_norm(token)
+
+    def _biases(self, batch: JetBatch) -> list[Tensor]:
+        packing = batch.packing
+        if self.pair_embedding is None:
+            return [torch.where(mask, 0.0, MASKED)[:, None, None] for mask in packing.masks]
+        values = pair_features(batch.pair_formulas, batch.tensors, *packing.pairs)
+        matrices = packing.pair_matrices(self.pair_embedding(values), MASKED)
+        return [matrix.permute(0, 3, 1, 2).contiguous() for matrix in matrices]

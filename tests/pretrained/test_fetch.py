@@ -1,0 +1,77 @@
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pooch
+import pytest
+import torch
+from sklearn.pipeline import make_pipeline
+
+import skjet
+from benchmarks.peers import PARTICLENET_LITE, weaver_part, weaver_particlenet
+from skjet.pretrained import JETCLASS_CLASSES, PUBLISHED, _fetch, fetch_pretrained
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """A folder served on localhost with small stand-ins for the six published files."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    for name in PUBLISHED:
+        n = {"kin": 7, "kinpid": 13, "full": 17}[name.split("_")[1]]
+        if name.startswith("ParT"):
+            network = weaver_part(n, 10, embed_dims=(8,), num_layers=1)
+        else:
+            network = weaver_particlenet(n, 10, **PARTICLENET_LITE)
+        torch.save(torch.nn.ModuleDict({"mod": network}).state_dict(), folder / f"{name}.pt")
+        if _fetch._SHA256[name]:
+            monkeypatch.setitem(_fetch._SHA256, name, pooch.file_hash(folder / f"{name}.pt"))
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
+    ) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("SKJET_MODELS_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("SKJET_DATA", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield folder
+        server.shutdown()
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_model_is_downloaded_once_with_its_features_and_classes(served, name):
+    fetch_pretrained(name)
+    (served / f"{name}.pt").unlink()
+    tagger = fetch_pretrained(name)
+    assert tagger["features"].features == name.split("_")[1]
+    assert tagger.classes_.tolist() == sorted(JETCLASS_CLASSES)
+    assert ("pairs" in tagger.named_steps) == name.startswith("ParT")
+
+
+def test_fine_tuning_by_name(served, X, y):
+    net = skjet.ParTClassifier(pretrained="ParT_kin", max_epochs=1, freeze_backbone=True)
+    make_pipeline(skjet.JetConstituentFeaturizer(), skjet.PairwiseInteractionEncoder(), net).fit(
+        X, y
+    )
+    published = torch.load(served / "ParT_kin.pt", weights_only=True)["mod.cls_token"]
+    assert torch.equal(net.module_.backbone.class_token.cpu(), published.flatten())
+
+
+def test_a_corrupt_download_is_refused(served, tmp_path):
+    for name in ("ParticleNet_kin", "ParT_kin"):
+        (served / f"{name}.pt").write_bytes(b"<html>")
+    with pytest.raises(ValueError, match="SHA256"):
+        fetch_pretrained("ParticleNet_kin")
+    assert not list((tmp_path / "cache").iterdir())
+    with pytest.raises(ValueError, match="Delete it to download it again"):
+        fetch_pretrained("ParT_kin")
+
+
+def test_a_failed_download_says_where_to_put_the_file(served):
+    (served / "ParT_full.pt").unlink()
+    with pytest.raises(OSError, match="put it in .*cache"):
+        fetch_pretrained("ParT_full")
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(ValueError, match="ParT_kinpid"):
+        fetch_pretrained("ParT")

@@ -1,0 +1,110 @@
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from skorch.callbacks import EarlyStopping
+
+import skjet
+from tests.classifiers.taggers import TAGGERS
+from tests.helpers import tiny_tagger, truncated
+
+RELEASED = Path(__file__).parents[1] / "data" / "format_1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "tagger.skjet"
+
+
+@pytest.fixture
+def saved(X, y, path):
+    skjet.save(tiny_tagger().fit(X, y), path)
+    return path
+
+
+def probe_jets(X):
+    return truncated(X, [0, 1, 3, *[128] * 5])
+
+
+@pytest.mark.parametrize("name", TAGGERS)
+def test_released_files_give_their_recorded_scores(X, name):
+    """These files are never regenerated. See tests/data/README.md for adding one."""
+    found = skjet.load(RELEASED / f"{name}.skjet").decision_function(probe_jets(X))
+    np.testing.assert_allclose(found, np.loadtxt(RELEASED / f"{name}.txt"), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("labels", [[False, True], ["QCD", "tøp"], np.array(["a", "b"], object)])
+def test_parameters_labels_and_learned_scaling_come_back(X, y, path, labels):
+    labels = np.asarray(labels)
+    params = {"class_weight": {labels[1]: 2.0}, "optimizer": torch.optim.NAdam, "k": np.int64(3)}
+    tagger = tiny_tagger(**params).set_params(features__scaling="learned").fit(X, labels[y])
+    skjet.save(tagger, path)
+    loaded = skjet.load(path)
+    np.testing.assert_array_equal(loaded.predict(X), tagger.predict(X), strict=True)
+    np.testing.assert_array_equal(loaded.predict_proba(X), tagger.predict_proba(X))
+    assert [step.get_params() for step in loaded] == [step.get_params() for step in tagger]
+    assert loaded[-1].history_[:, "valid_loss"] == tagger[-1].history_[:, "valid_loss"]
+    assert loaded[-1].best_epoch_ == tagger[-1].best_epoch_
+
+
+def test_parameters_changed_after_fit_do_not_change_the_saved_network(X, y, path):
+    tagger = tiny_tagger().fit(X, y).set_params(net__k=9, net__channels=(4,))
+    skjet.save(tagger, path)
+    np.testing.assert_array_equal(skjet.load(path).predict_proba(X), tagger.predict_proba(X))
+
+
+def test_a_model_for_an_absent_gpu_opens(X, y, path):
+    tagger = tiny_tagger().fit(X, y).set_params(net__device="cuda:63")
+    skjet.save(tagger, path)
+    for loaded in (skjet.load(path), pickle.loads(pickle.dumps(tagger))):
+        assert loaded.predict(X).shape == y.shape
+
+
+def test_what_cannot_be_stored_is_refused_and_the_old_file_stays(X, y, saved):
+    before = saved.read_bytes()
+    for tagger, message in [
+        (tiny_tagger().set_params(features__features=[lambda p: p.pt]), "lambda.*features"),
+        (tiny_tagger(callbacks=[EarlyStopping()]), r"set_params\(callbacks=None\)"),
+        (make_pipeline(tiny_tagger(), LogisticRegression()), "LogisticRegression.*joblib"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            skjet.save(tagger.fit(X, y), saved)
+    with pytest.raises(NotFittedError):
+        skjet.save(tiny_tagger(), saved)
+    assert saved.read_bytes() == before
+
+
+def test_a_failed_write_leaves_the_old_file(X, y, saved, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        skjet.save(tiny_tagger(random_state=1).fit(X, y), saved)
+    assert [file.read_bytes() for file in saved.parent.iterdir()] == [before]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: content[:-1], "truncated"),
+        (lambda content: content[:100], "truncated"),
+        (lambda content: b"", "truncated"),
+        (lambda content: pickle.dumps([1] * 99), "not a skjet model"),
+        (lambda content: safetensors.torch.save({"a": torch.ones(1)}), "not a skjet model"),
+        (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "damaged"),
+        (lambda content: content.replace(b'"version":"1"', b'"version":"2"'), "newer.*Upgrade"),
+    ],
+)
+def test_a_bad_file_is_named(saved, damage, message):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(ValueError, match=f"tagger.skjet.*{message}"):
+        skjet.load(saved)
