@@ -1,10 +1,11 @@
-"""weaver-core's networks and their padded inputs. Tests use them as oracles too."""
+"""The peers' networks and their padded inputs. Tests use them as oracles too."""
 
 import logging
 
 import awkward as ak
 import numpy as np
 import torch
+from lgatr import LGATrSlim
 from weaver.nn.model.ParticleNet import ParticleNet
 from weaver.nn.model.ParticleTransformer import ParticleTransformer
 
@@ -50,3 +51,7 @@ def padded_arguments(network, featurized, length=128):
         p4 = np.stack([ak.to_numpy(flat[name]) for name in ("px", "py", "pz", "E")], axis=1)
         first = [features, pad(p4)]
     return [*first, torch.from_numpy(mask[:, None].astype(np.float32))]
+
+
+def lgatr_slim(n_scalars=9, n_classes=2, vectors=16, scalars=64, depth=6, heads=4):
+    return LGATrSlim(depth, 1, 0, vectors, n_scalars, n_classes, scalars, heads)

@@ -59,3 +59,7 @@ def weights_of(estimator):
 def batch_of(classifier, jets, device="cpu"):
     inputs, _ = classifier._read(jets, "X", None, classifier._architecture())
     return inputs.take(np.arange(len(inputs)), torch.device(device))
+
+
+def count_parameters(module):
+    return sum(x.numel() for x in module.parameters())

@@ -6,8 +6,9 @@ from collections import defaultdict
 import numpy as np
 
 from skjet._jets.fields import KINEMATIC, canonical_name, missing_momentum_fields
-from skjet._jets.flat import P4, FlatJets
+from skjet._jets.flat import FlatJets
 from skjet._jets.momenta import to_cartesian
+from skjet.physics.lorentz import P4
 
 _JET_FIELD = re.compile(r"(?:(jet|fjet|fatjet)[_.]?)?(.+)", re.IGNORECASE)
 _CURE = "Correct the field, or pass jet_axis='constituents' to use the sum of the constituents."

@@ -10,8 +10,9 @@ import numpy as np
 from skjet._jets.collection import MAX_PARTICLES, read_columns, split_fields
 from skjet._jets.containers import to_awkward
 from skjet._jets.fields import KINEMATIC, canonical_particle_names, missing_momentum_fields
-from skjet._jets.flat import NOTES_KEY, P4, FlatJets
+from skjet._jets.flat import NOTES_KEY, FlatJets
 from skjet._jets.momenta import to_cartesian
+from skjet.physics.lorentz import P4
 
 _CHUNK = 1 << 15  # particles; keeps temporaries in cache
 _POLAR = ("pt", "eta", "phi")

@@ -11,7 +11,6 @@ import numpy as np
 RECORD_NAME = "skjet_Jet"
 COLLECTION = "constituents"
 NOTES_KEY = "skjet"
-P4 = ("px", "py", "pz", "E")
 
 
 class JetArray(ak.Array):

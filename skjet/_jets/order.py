@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from skjet._jets.flat import P4, offsets_from, ranges
+from skjet._jets.flat import offsets_from, ranges
+from skjet.physics.lorentz import P4
 
 
 def hardest_first(

@@ -1,7 +1,7 @@
 """Data sets and their batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skjet._jets.flat import chunk_slices, offsets_from, ranges
+from skjet._jets.flat import FlatJets, chunk_slices, offsets_from, ranges
 from skjet.nn.packing import JetBatch, Packing
 
 # At inference a batch holds this many particles, whatever the size of the jets.
@@ -22,6 +22,8 @@ class Inputs(ABC):
 
     #: Roughly what each row costs: its number of particles.
     sizes: np.ndarray
+    #: What even an empty row costs, in the same unit.
+    fixed_cost: int = 0
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -32,15 +34,17 @@ class Inputs(ABC):
 
 
 class JetInputs(Inputs):
-    def __init__(self, offsets: np.ndarray, particles: dict[str, np.ndarray]) -> None:
-        self.offsets, self.particles = offsets, particles
-        self.sizes = np.diff(offsets)
+    def __init__(self, jets: FlatJets, fields: Iterable[str]) -> None:
+        self.offsets, self.sizes = jets.offsets, jets.counts
+        self.particles = {name: jets.particles[name] for name in fields}
+        self.per_jet: dict[str, np.ndarray] = {}
         self.pair_formulas: dict[str, Any] = {}
 
     def take(self, rows: np.ndarray, device: torch.device) -> JetBatch:
         counts = self.sizes[rows]
         index = ranges(self.offsets[rows], counts)
         tensors = {n: to_device(x.take(index, axis=0), device) for n, x in self.particles.items()}
+        tensors |= {name: to_device(x[rows], device) for name, x in self.per_jet.items()}
         packing = Packing.from_counts(torch.from_numpy(counts), device)
         return JetBatch(packing, tensors, self.pair_formulas)
 
@@ -88,7 +92,9 @@ def shuffled_batches(examples: Examples, batch_size: int, seed: list[int]) -> It
 def inference_batches(examples: Examples, device: torch.device) -> Iterator[np.ndarray]:
     rows = _by_size(examples.inputs, examples.rows)
     budget = _PARTICLES_PER_BATCH.get(device.type, _PARTICLES_PER_ACCELERATOR_BATCH)
-    for chunk in chunk_slices(offsets_from(examples.inputs.sizes[rows] + 1), budget):
+    for chunk in chunk_slices(
+        offsets_from(examples.inputs.sizes[rows] + examples.inputs.fixed_cost + 1), budget
+    ):
         yield rows[chunk]
 
 

@@ -14,21 +14,47 @@ class Ranger(torch.optim.RAdam):
         super().__init__(
             params, lr, (0.95, 0.999), 1e-5, weight_decay, decoupled_weight_decay=True, foreach=True
         )
-        self.register_step_post_hook(_look_ahead)
+        self._initial = {w: w.detach().clone() for g in self.param_groups for w in g["params"]}
+        self.register_step_post_hook(lambda *_: self._look_ahead())
+
+    @torch.no_grad()
+    def _look_ahead(self) -> None:
+        for weight, state in self.state.items():
+            # RAdam only sets up a state that is empty, so this cannot go in before its first step.
+            slow = state.setdefault("slow", self._initial.pop(weight, None))
+            if int(state["step"]) % 6 == 0:
+                weight.copy_(slow.lerp_(weight, 0.5))
 
 
-@torch.no_grad()
-def _look_ahead(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-    for weight, state in optimizer.state.items():
-        if "slow" not in state:
-            state["slow"] = weight.clone()
-        elif int(state["step"]) % 6 == 0:
-            weight.copy_(state["slow"].lerp_(weight, 0.5))
+class Lion(torch.optim.Optimizer):
+    """Steps by the sign of a momentum (arXiv:2302.06675), with β = (0.9, 0.99)."""
+
+    def __init__(self, params: Any, lr: float, weight_decay: float) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
+
+    def step(self, closure: Any = None) -> Any:
+        loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                    self._update(weights, group["lr"], group["weight_decay"])
+        return loss
+
+    def _update(self, weights: list[Any], lr: float, weight_decay: float) -> None:
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        grads, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
+        directions = torch._foreach_sign(torch._foreach_lerp(momenta, grads, 0.1))
+        torch._foreach_mul_(weights, 1 - lr * weight_decay)
+        torch._foreach_add_(weights, directions, alpha=-lr)
+        torch._foreach_lerp_(momenta, grads, 0.01)
 
 
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
     "adam": partial(torch.optim.Adam, fused=True),
     "ranger": Ranger,
+    "lion": Lion,
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }

@@ -15,8 +15,29 @@ def flat_decay(progress: float) -> float:
     return float(0.01 ** max(0.0, (progress - 0.7) / 0.3))
 
 
+def steps(progress: float) -> float:
+    """The convolutional baselines': divided by ten after each third."""
+    return 0.1 ** int(3 * progress)
+
+
+def cosine(progress: float) -> float:
+    return float(0.5 + 0.5 * np.cos(np.pi * progress))
+
+
+def cosine_restarts(progress: float) -> float:
+    """LorentzNet's 35 epochs: 4 of warm-up, cosines of 4, 8 and 16, then halving in each of 3."""
+    epoch = 35 * progress
+    if epoch < 4:
+        return (int(epoch) + 1) / 4
+    start = 2 ** int(np.log2(epoch))
+    return cosine(epoch / start - 1) if epoch < 32 else 0.5 ** (int(epoch) - 31)
+
+
 SCHEDULES: dict[str, Callable[[float], float] | None] = {
     "one_cycle": one_cycle,
     "flat_decay": flat_decay,
+    "steps": steps,
+    "cosine": cosine,
+    "cosine_restarts": cosine_restarts,
     "constant": None,
 }

@@ -22,10 +22,14 @@ class JetClassifier(NetworkClassifier):
 
     head: int | Sequence[int] = ()
     dropout: float = 0.1
+    jet_features: Sequence[str] = ()
 
     #: The per-particle fields that the network reads.
     _particle_inputs: ClassVar[tuple[str, ...]] = ("features",)
+    #: Whether dropout also acts on the backbone's output.
+    _drops_embedding: ClassVar[bool] = False
     _parameter_constraints: ClassVar[dict] = NetworkClassifier._parameter_constraints | {
+        "jet_features": [list, tuple],
         "head": [Integral, "array-like"],
         "dropout": [Interval(Real, 0, 1, closed="left")],
     }
@@ -34,23 +38,33 @@ class JetClassifier(NetworkClassifier):
     def _build_backbone(self, spec: dict) -> Backbone: ...
 
     def _build_module(self, spec: dict, n_classes: int) -> Tagger:
-        hidden = positive_ints(self.head, "head")
-        return Tagger(self._build_backbone(spec), n_classes, hidden, self.dropout)
+        return Tagger(
+            self._build_backbone(spec),
+            n_classes,
+            positive_ints(self.head, "head"),
+            self.dropout,
+            n_jet_features=len(self.jet_features),
+            backbone_dropout=self.dropout if self._drops_embedding else 0.0,
+        )
 
     def _read(
         self, X: Any, name: str, spec: dict | None, architecture: dict
     ) -> tuple[Inputs, dict]:
-        inputs, found = self._inputs(flatten_jets(X), name, architecture)
+        jets = flatten_jets(X)
+        inputs, found = self._inputs(jets, name, architecture)
         if spec is not None and found != spec:
+            if spec.get("features") and not found["features"]:
+                raise self._missing_step(name, "per-particle features", "its featurizer")
             raise ValueError(_mismatch(name, found, spec))
+        if architecture["jet_features"]:
+            inputs.per_jet["jet_features"] = _jet_features(jets, architecture["jet_features"])
         return inputs, found
 
     def _inputs(self, jets: FlatJets, name: str, architecture: dict) -> tuple[JetInputs, dict]:
         """The network's inputs, and what earlier steps did as far as the network depends on it."""
         if "features" not in jets.notes or "features" not in jets.particles:
             raise self._missing_step(name, "per-particle features", "JetConstituentFeaturizer()")
-        particles = {field: jets.particles[field] for field in self._particle_inputs}
-        return JetInputs(jets.offsets, particles), {"features": jets.notes["features"]}
+        return JetInputs(jets, self._particle_inputs), {"features": jets.notes["features"]}
 
     def _missing_step(self, name: str, what: str, step: str, otherwise: str = "") -> ValueError:
         if name == "X_val":
@@ -69,12 +83,24 @@ class JetClassifier(NetworkClassifier):
         return tags
 
 
-def positive_ints(values: Any, name: str) -> tuple[int, ...]:
+def positive_ints(values: Any, name: str, at_least: int = 0) -> tuple[int, ...]:
     """A number, or a flat sequence of numbers, as a tuple."""
     items = tuple(values) if isinstance(values, Sequence | np.ndarray) else (values,)
-    if not all(isinstance(item, Integral) and int(item) > 0 for item in items):
+    if len(items) < at_least or not all(
+        isinstance(item, Integral) and int(item) > 0 for item in items
+    ):
         raise ValueError(f"{name} must hold positive integers; got {values!r}.")
     return tuple(map(int, items))
+
+
+def _jet_features(jets: FlatJets, names: Sequence[str]) -> np.ndarray:
+    values = np.stack([jets.jet_column(name) for name in names], axis=1).astype(np.float32)
+    if len(bad := np.argwhere(~np.isfinite(values))):
+        raise ValueError(
+            f"The per-jet field {names[bad[0, 1]]!r} is NaN, infinite or None in jet {bad[0, 0]}. "
+            "Fill in a value, for example with ak.nan_to_num or ak.fill_none."
+        )
+    return values
 
 
 def _mismatch(name: str, found: dict, expected: dict) -> str:

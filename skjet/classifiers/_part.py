@@ -44,6 +44,8 @@ class ParTClassifier(JetClassifier):
     head : int or sequence of int, default=()
         Widths of hidden layers before the output.
     dropout : float, default=0.1
+    jet_features : sequence of str, default=()
+        Per-jet fields to normalise and feed into the head.
 
     Examples
     --------

@@ -28,6 +28,8 @@ class ParticleNetClassifier(JetClassifier):
     head : int or sequence of int, default=(256,)
         Widths of the hidden layers after pooling.
     dropout : float, default=0.1
+    jet_features : sequence of str, default=()
+        Per-jet fields to normalise and feed into the head.
     fusion : bool, default=False
         Pool a combination of all blocks' outputs rather than the last block's.
 

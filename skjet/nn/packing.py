@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from skjet.physics.lorentz import P4
+
 # Pairs of slots in one group: on a CPU what stays in cache, on a GPU what is safe to allocate.
 _MAX_GROUP_PAIRS = {"cpu": 1 << 16}
 _MAX_ACCELERATOR_PAIRS = 1 << 24
@@ -27,7 +29,7 @@ class Packing:
     shapes: list[tuple[int, int]]  # (jets, slots) of each group
     rows: Tensor  # (all slots,) the particle in each slot; n_particles in an empty one
     slots: Tensor  # (particles,) the slot of each particle
-    n_pairs: int  # i ≥ j, within jets
+    host_counts: Tensor  # counts again, where reading them does not stall the device
 
     @classmethod
     def from_counts(cls, counts: Tensor, device: torch.device | str = "cpu") -> Self:
@@ -42,11 +44,11 @@ class Packing:
         spare = widths - counts
         slots = particles + (spare.cumsum(0) - spare)[jet_index]
         rows = torch.full((int(widths.sum()),), len(jet_index)).index_copy_(0, slots, particles)
-        n_pairs = int((counts * (counts + 1) // 2).sum())
+        host_counts = counts
         counts, jet_index, rows, slots = (
             tensor.to(device, non_blocking=True) for tensor in (counts, jet_index, rows, slots)
         )
-        return cls(counts, jet_index, shapes, rows, slots, n_pairs)
+        return cls(counts, jet_index, shapes, rows, slots, host_counts)
 
     @property
     def n_particles(self) -> int:
@@ -58,10 +60,27 @@ class Packing:
         return self.split(self.rows < self.n_particles)
 
     @cached_property
+    def n_pairs(self) -> int:
+        return int((self.host_counts * (self.host_counts + 1) // 2).sum())
+
+    @cached_property
+    def starts(self) -> Tensor:
+        """``(jets,)``: the row of each jet's first particle."""
+        return self.counts.cumsum(0) - self.counts
+
+    @cached_property
     def positions(self) -> Tensor:
         """``(particles,)``: each particle's index within its jet."""
-        starts = self.counts.cumsum(0) - self.counts
-        return torch.arange(self.n_particles, device=starts.device) - starts[self.jet_index]
+        return torch.arange(self.n_particles, device=self.rows.device) - self.starts[self.jet_index]
+
+    @cached_property
+    def edges(self) -> tuple[Tensor, Tensor]:
+        """Rows i and j of all ordered pairs i ≠ j within jets, sorted by i."""
+        total, others = 2 * (self.n_pairs - self.n_particles), self.counts[self.jet_index] - 1
+        i = torch.repeat_interleave(others, output_size=total)
+        shift = self.starts[self.jet_index] - (others.cumsum(0) - others)
+        j = torch.arange(total, device=i.device) + shift.index_select(0, i)
+        return i, j + (j >= i)
 
     @cached_property
     def _first_pairs(self) -> Tensor:
@@ -71,8 +90,7 @@ class Packing:
     def pairs(self) -> tuple[Tensor, Tensor]:
         """Rows of the earlier and the later particle of each pair in a jet, self-pairs too."""
         later = torch.repeat_interleave(self.positions + 1, output_size=self.n_pairs)
-        jet_starts = torch.arange(self.n_particles, device=later.device) - self.positions
-        shift = (jet_starts - self._first_pairs).index_select(0, later)
+        shift = (self.starts[self.jet_index] - self._first_pairs).index_select(0, later)
         return torch.arange(self.n_pairs, device=later.device) + shift, later
 
     def pair_matrices(self, values: Tensor, fill: float) -> list[Tensor]:
@@ -114,11 +132,15 @@ class JetBatch:
     """What a network gets. Only the tensors that it asks for are there."""
 
     packing: Packing
-    tensors: dict[str, Tensor]
+    tensors: dict[str, Tensor]  # a row for each particle; in "jet_features", for each jet
     pair_formulas: Mapping[str, Callable | None] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Tensor:
         return self.tensors[name]
+
+    def p4(self) -> Tensor:
+        """``(particles, 4)`` in float64."""
+        return torch.stack([self.tensors[name] for name in P4], dim=1).double()
 
     def double(self) -> Self:
         return replace(self, tensors={name: x.double() for name, x in self.tensors.items()})

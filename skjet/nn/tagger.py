@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Self
 
+import torch
 from torch import Tensor, nn
 
+from skjet.nn.layers import BatchNorm
 from skjet.nn.packing import JetBatch
 
 
@@ -19,11 +21,21 @@ class Tagger(nn.Module):
     frozen = False
 
     def __init__(
-        self, backbone: Backbone, n_classes: int, hidden: Sequence[int] = (), dropout: float = 0.0
+        self,
+        backbone: Backbone,
+        n_classes: int,
+        hidden: Sequence[int] = (),
+        dropout: float = 0.0,
+        *,
+        n_jet_features: int = 0,
+        backbone_dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        self.backbone = backbone
-        widths = [backbone.width, *hidden]
+        self.backbone, self.backbone_dropout = backbone, nn.Dropout(backbone_dropout)
+        self.jet_norm = BatchNorm(n_jet_features) if n_jet_features else None
+        if n_jet_features and not hidden:
+            hidden = (backbone.width,)  # or they could only shift the logits linearly
+        widths = [backbone.width + n_jet_features, *hidden]
         self.hidden = nn.Sequential(
             *(
                 nn.Sequential(nn.Linear(*size), nn.ReLU(), nn.Dropout(dropout))
@@ -44,7 +56,10 @@ class Tagger(nn.Module):
 
     def embed(self, batch: JetBatch) -> Tensor:
         """What the last layer sees of each jet."""
-        return self.hidden(self.backbone(batch))
+        x = self.backbone_dropout(self.backbone(batch))
+        if self.jet_norm is not None:
+            x = torch.cat([x, self.jet_norm(batch["jet_features"])], dim=1)
+        return self.hidden(x)
 
     def forward(self, batch: JetBatch) -> Tensor:
         """Logits: ``(jets, classes)``."""

@@ -1,6 +1,8 @@
 """Transformers from jets to what a classifier takes."""
 
 from skjet.preprocessing._featurizer import JetConstituentFeaturizer
+from skjet.preprocessing._imager import JetImager
+from skjet.preprocessing._observables import JetObservables
 from skjet.preprocessing._pairs import PairwiseInteractionEncoder
 
-__all__ = ["JetConstituentFeaturizer", "PairwiseInteractionEncoder"]
+__all__ = ["JetConstituentFeaturizer", "JetImager", "JetObservables", "PairwiseInteractionEncoder"]

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from skjet._jets import FlatJets, flatten_jets
 
 
-class JetTransformer(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class JetTransformer(TransformerMixin, BaseEstimator, ABC):
     """A transformer that validates its input once and then works on flat buffers."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -32,10 +32,6 @@ class JetTransformer(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         self._fit(jets)
         return self._transform(jets)
 
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Accept the request and ignore it: jagged output has no table form."""
-        return self
-
     def _fit(self, jets: FlatJets) -> None:
         """Most transformers learn nothing."""
 
@@ -54,3 +50,14 @@ class JetTransformer(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         tags.input_tags.two_d_array = False
         tags.requires_fit = False
         return tags
+
+
+class JaggedTransformer(JetTransformer):
+    """One whose output has no table form, and so ignores requests for pandas output."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(auto_wrap_output_keys=None, **kwargs)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept the request and ignore it."""
+        return self

@@ -1,6 +1,6 @@
 """Per-particle input features."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar
@@ -13,7 +13,6 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
 from skjet._jets import FlatJets
-from skjet._jets.flat import offsets_from
 from skjet.physics.features import (
     CATEGORICAL,
     CLIP,
@@ -25,15 +24,15 @@ from skjet.physics.features import (
     Particles,
     Scaling,
 )
-from skjet.preprocessing._base import JetTransformer
+from skjet.preprocessing._base import JaggedTransformer
 from skjet.preprocessing._named import name_features
-from skjet.preprocessing._selection import Selection, kept_counts, resolve_field, select
+from skjet.preprocessing._selection import Selection, add_fields, resolve_field, select
 
 Formula = Callable[[Particles], Tensor]
 
 
 @dataclass(repr=False, eq=False)
-class JetConstituentFeaturizer(JetTransformer):
+class JetConstituentFeaturizer(JaggedTransformer):
     """Keep each jet's hardest particles and compute their input features.
 
     The output is the canonical array with particles by falling pT and two more fields on each:
@@ -107,8 +106,9 @@ class JetConstituentFeaturizer(JetTransformer):
         if not jets.offsets[-1]:
             raise ValueError("scaling='learned' needs at least one particle to learn from.")
         sizes, means, variances = [], [], []
-        for selection, _, columns in self._evaluate(jets):
+        for selection in select(jets, self.max_particles, self.jet_axis):
             if size := selection.jets.offsets[-1]:
+                columns = self._columns(selection, selection.variables())
                 variance, mean = torch.var_mean(torch.stack(columns).double(), dim=1, correction=0)
                 sizes.append(size)
                 means.append(mean.numpy())
@@ -119,41 +119,29 @@ class JetConstituentFeaturizer(JetTransformer):
 
     def _transform(self, jets: FlatJets) -> ak.Array:
         scalings = self._scalings()
-        offsets = offsets_from(kept_counts(jets.counts, self.max_particles))
-        total = offsets[-1]
-        kept = {n: np.empty((total, *v.shape[1:]), v.dtype) for n, v in jets.particles.items()}
-        features = np.empty((total, len(scalings)), np.float32)
-        points = np.empty((total, 2), np.float32)
-        for selection, variables, columns in self._evaluate(jets):
-            start = offsets[selection.first_jet]
-            rows = slice(start, start + selection.jets.offsets[-1])
-            for name, values in selection.jets.particles.items():
-                kept[name][rows] = values
-            for i, (scaling, column) in enumerate(zip(scalings, columns, strict=True)):
-                features[rows, i] = scaling(column).numpy()
-            for i, name in enumerate(POSITION):
-                points[rows, i] = variables[name].numpy()
-        return replace(
-            jets,
-            offsets=offsets,
-            particles=kept | {"features": features, "points": points},
-            notes=jets.notes | {"features": self._description()},
-        ).to_awkward()
 
-    def _evaluate(self, jets: FlatJets) -> Iterator[tuple[Selection, Particles, list[Tensor]]]:
-        formulas = self._formulas()
-        for selection in select(jets, self.max_particles, self.jet_axis):
+        def fields(selection: Selection) -> dict[str, Any]:
             variables = selection.variables()
-            columns = []
-            for name, formula in formulas.items():
-                try:
-                    if formula:
-                        columns.append(_call(name, formula, selection, variables))
-                    else:
-                        columns.append(variables[resolve_field(name, jets)].float())
-                except MissingFieldError as error:
-                    raise ValueError(_missing_message(name, str(error), jets)) from None
-            yield selection, variables, columns
+            columns = zip(scalings, self._columns(selection, variables), strict=True)
+            return {
+                "features": [scaling(column) for scaling, column in columns],
+                "points": [variables[name] for name in POSITION],
+            }
+
+        jets = add_fields(jets, self.max_particles, self.jet_axis, fields)
+        return replace(jets, notes=jets.notes | {"features": self._description()}).to_awkward()
+
+    def _columns(self, selection: Selection, variables: Particles) -> list[Tensor]:
+        columns = []
+        for name, formula in self._formulas().items():
+            try:
+                if formula:
+                    columns.append(_call(name, formula, selection, variables))
+                else:
+                    columns.append(variables[resolve_field(name, selection.jets)].float())
+            except MissingFieldError as error:
+                raise ValueError(_missing_message(name, str(error), selection.jets)) from None
+        return columns
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -11,11 +11,12 @@ from sklearn.utils._param_validation import StrOptions
 from torch import Tensor
 
 from skjet._jets import FlatJets, flatten_jets
-from skjet._jets.flat import P4, chunk_slices, offsets_from
+from skjet._jets.flat import chunk_slices, offsets_from
 from skjet.nn.packing import Packing
 from skjet.physics.features import MissingFieldError
+from skjet.physics.lorentz import P4
 from skjet.physics.pairs import PAIR_FEATURES, PAIR_SETS, PairFormula, pair_features
-from skjet.preprocessing._base import JetTransformer
+from skjet.preprocessing._base import JaggedTransformer
 from skjet.preprocessing._named import name_features
 
 _CHUNK = 1 << 16  # pairs
@@ -23,7 +24,7 @@ _MAX_VALUES = 1 << 31  # 8 GiB of float32
 
 
 @dataclass(repr=False, eq=False)
-class PairwiseInteractionEncoder(JetTransformer):
+class PairwiseInteractionEncoder(JaggedTransformer):
     """Choose the pair features that :class:`ParTClassifier` adds to its attention.
 
     ``transform`` only records the choice with the jets. The network forms the values a batch at a

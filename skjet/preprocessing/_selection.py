@@ -1,7 +1,7 @@
 """A jet's hardest particles and its axis, chunk by chunk, as variables for the formulas."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,9 +10,10 @@ from torch import Tensor
 from skjet._jets import FlatJets
 from skjet._jets.axis import stored_axis
 from skjet._jets.fields import PARTICLE_FIELDS, canonical_name
-from skjet._jets.flat import P4, offsets_from
+from skjet._jets.flat import offsets_from
 from skjet._jets.order import hardest_first
 from skjet.physics.features import VARIABLES, Particles
+from skjet.physics.lorentz import P4
 
 _CHUNK = 1 << 16  # particles; keeps temporaries in cache
 _MAX_JET_PT = 50_000  # GeV; the beam energy of a 100 TeV collider
@@ -77,14 +78,44 @@ def select(jets: FlatJets, max_particles: int | None, jet_axis: str) -> Iterator
         _check_units(np.maximum(summed_pt, np.hypot(axis[:, 0], axis[:, 1])), rows.start)
         order = hardest_first(particles, counts, max_particles)
         kept = FlatJets(
-            offsets_from(kept_counts(counts, max_particles)),
+            offsets_from(_kept_counts(counts, max_particles)),
             {name: values.take(order, axis=0) for name, values in particles.items()},
             {name: column[rows] for name, column in jets.per_jet.items()},
         )
         yield Selection(kept, rows.start, axis)
 
 
-def kept_counts(counts: np.ndarray, max_particles: int | None) -> np.ndarray:
+def add_fields(
+    jets: FlatJets,
+    max_particles: int | None,
+    jet_axis: str,
+    compute: Callable[[Selection], dict[str, Tensor | list[Tensor]]],
+) -> FlatJets:
+    """The selected particles with new fields. A list of tensors becomes one field of vectors."""
+    offsets = offsets_from(_kept_counts(jets.counts, max_particles))
+    fields: dict[str, np.ndarray] = {}
+
+    def field(name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        if name not in fields:
+            fields[name] = np.empty((offsets[-1], *shape), dtype)
+        return fields[name]
+
+    for selection in select(jets, max_particles, jet_axis):
+        rows = slice(
+            offsets[selection.first_jet], offsets[selection.first_jet + len(selection.jets)]
+        )
+        for name, values in (selection.jets.particles | compute(selection)).items():
+            if isinstance(values, list):
+                vectors = field(name, (len(values),), np.dtype(np.float32))
+                for i, column in enumerate(values):
+                    vectors[rows, i] = column.numpy()
+            else:
+                array = np.asarray(values)
+                field(name, array.shape[1:], array.dtype)[rows] = array
+    return replace(jets, offsets=offsets, particles=fields)
+
+
+def _kept_counts(counts: np.ndarray, max_particles: int | None) -> np.ndarray:
     return counts if max_particles is None else np.minimum(counts, max_particles)
 
 

@@ -8,12 +8,14 @@ import torch
 from sklearn.utils import estimator_checks
 from sklearn.utils.validation import validate_data
 
+from skjet import JetObservables
 from skjet._training.data import Inputs
 from skjet.classifiers import NetworkClassifier
 from skjet.nn.tagger import Tagger
 from tests.classifiers.taggers import TAGGERS
 
 ESTIMATORS = {type(step).__name__: type(step) for steps in TAGGERS.values() for _, step in steps}
+ESTIMATORS["JetObservables"] = JetObservables
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

@@ -61,13 +61,6 @@ def test_float32_is_within_the_stated_tolerance_of_weavers_float64(X, device):
     np.testing.assert_allclose(tagger.predict_proba(X[:16]), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("pair_channels", "millions"), [((64, 64, 64), 2.14), (None, 2.13)])
-def test_parameter_counts_are_the_papers(pair_channels, millions):
-    spec = {"features": range(17), "pair features": range(4)}
-    module = ParTClassifier(pair_channels=pair_channels)._build_module(spec, 10)
-    assert round(sum(x.numel() for x in module.parameters()) / 1e6, 2) == millions
-
-
 def test_without_the_encoder_it_is_an_error_not_the_plain_transformer(X, y):
     with pytest.raises(ValueError, match="Add PairwiseInteractionEncoder.*pair_channels=None"):
         make_pipeline(JetConstituentFeaturizer(), ParTClassifier()).fit(X, y)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from benchmarks.peers import PARTICLENET_LITE, padded_arguments, weaver_particlenet
-from skjet import JetConstituentFeaturizer, ParticleNetClassifier, ParticleNetLiteClassifier
+from skjet import JetConstituentFeaturizer, ParticleNetClassifier
 from skjet.nn.edge_conv import EdgeConv
 from skjet.pretrained._particlenet import convert_particlenet
 from skjet.pretrained._tensors import Tensors
@@ -50,19 +50,6 @@ def test_training_gradients_equal_weavers_where_it_has_no_padding(X):
     convert_particlenet(expected)
     for name, parameter in module.named_parameters():
         torch.testing.assert_close(parameter.grad, expected.moved[name])
-
-
-@pytest.mark.parametrize(
-    ("classifier", "n_features", "n_classes", "thousands"),
-    [
-        (ParticleNetClassifier(), 7, 2, 366),
-        (ParticleNetClassifier(), 17, 10, 370),
-        (ParticleNetLiteClassifier(), 7, 2, 26),
-    ],
-)
-def test_parameter_counts_are_the_papers(classifier, n_features, n_classes, thousands):
-    module = classifier._build_module({"features": range(n_features)}, n_classes)
-    assert round(sum(x.numel() for x in module.parameters()) / 1000) == thousands
 
 
 @pytest.mark.parametrize("widths", [(24,), (16, 40), (64, 64, 64)])

@@ -1,0 +1,117 @@
+"""The convolutional baselines of the ParticleNet paper (arXiv:1902.08570)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from skjet.nn.layers import BatchNorm
+from skjet.nn.packing import JetBatch
+from skjet.nn.tagger import Backbone
+
+
+def _paint(values: Tensor, cell: Tensor, jet_index: Tensor, shape: tuple[int, int, int]) -> Tensor:
+    """Sum ``(particles, channels)`` into ``(jets, channels, height, width)``, channels last.
+
+    Particles whose cell is outside the grid go to a spare row.
+    """
+    area = shape[1] * shape[2]
+    total = shape[0] * area
+    rows = torch.where((cell >= 0) & (cell < area), jet_index * area + cell, total)
+    grid = values.new_zeros(total + 1, values.shape[1]).index_add(0, rows, values)
+    return grid[:-1].unflatten(0, shape).permute(0, 3, 1, 2)
+
+
+def _along_sequence(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(in_channels, out_channels, (1, 3), (1, stride), (0, 1), bias=False)
+    return nn.Sequential(convolution, BatchNorm(out_channels), nn.ReLU())
+
+
+class _SequenceUnit(nn.Module):
+    def __init__(self, in_channels: int, out_channels: int, stride: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            _along_sequence(in_channels, out_channels, stride),
+            _along_sequence(out_channels, out_channels),
+        )
+        self.shortcut: nn.Module = nn.Identity()
+        if in_channels != out_channels or stride > 1:
+            self.shortcut = nn.Conv2d(in_channels, out_channels, 1, (1, stride), bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.shortcut(x) + self.body(x)
+
+
+class SequenceCNN(Backbone):
+    """P-CNN. Its mean runs over empty slots too, so the length is part of the model."""
+
+    def __init__(self, n_features: int, length: int, stem: int, channels: Sequence[int]) -> None:
+        super().__init__()
+        self.length, self.width = length, channels[-1]
+        self.layers = nn.Sequential(BatchNorm(n_features), _along_sequence(n_features, stem))
+        for stage, (before, width) in enumerate(zip([stem, *channels], channels, strict=False)):
+            self.layers.append(_SequenceUnit(before, width, 2 if stage else 1))
+            self.layers.append(_SequenceUnit(width, width, 1))
+
+    def forward(self, batch: JetBatch) -> Tensor:
+        packing = batch.packing
+        shape = (packing.counts.shape[0], 1, self.length)
+        return self.layers(
+            _paint(batch["features"], packing.positions, packing.jet_index, shape)
+        ).mean((2, 3))
+
+
+def _normed(
+    in_channels: int, out_channels: int, kernel: int, stride: int = 1, groups: int = 1
+) -> nn.Sequential:
+    convolution = nn.Conv2d(
+        in_channels, out_channels, kernel, stride, kernel // 2, groups=groups, bias=False
+    )
+    return nn.Sequential(convolution, BatchNorm(out_channels))
+
+
+class _Bottleneck(nn.Module):
+    def __init__(self, in_channels: int, width: int, groups: int, stride: int, first: bool) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            _normed(in_channels, width // 2, 1),
+            nn.ReLU(),
+            _normed(width // 2, width // 2, 3, stride=stride, groups=groups),
+            nn.ReLU(),
+            _normed(width // 2, width, 1),
+        )
+        # Each unit starts as its shortcut, without which 50 layers train poorly on small samples.
+        nn.init.zeros_(self.body.get_parameter("4.1.weight"))
+        self.shortcut = _normed(in_channels, width, 1, stride=stride) if first else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.shortcut(x) + self.body(x)).relu()
+
+
+class ResNeXt(Backbone):
+    def __init__(
+        self,
+        n_channels: int,
+        size: int,
+        stem: int,
+        channels: Sequence[int],
+        units: Sequence[int],
+        groups: int,
+    ) -> None:
+        super().__init__()
+        self.size, self.width = size, stem
+        self.layers = nn.Sequential(
+            _normed(n_channels, stem, 7, stride=2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)
+        )
+        for stage, (width, count) in enumerate(zip(channels, units, strict=True)):
+            for unit in range(count):
+                stride = 2 if stage and not unit else 1
+                self.layers.append(_Bottleneck(self.width, width, groups, stride, not unit))
+                self.width = width
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, batch: JetBatch) -> Tensor:
+        packing = batch.packing
+        shape = (packing.counts.shape[0], self.size, self.size)
+        images = _paint(batch["pixel_values"], batch["pixel"].long(), packing.jet_index, shape)
+        return self.layers(images).mean((2, 3))

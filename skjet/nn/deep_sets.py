@@ -1,0 +1,51 @@
+"""Particle and Energy Flow Networks (arXiv:1810.05165)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from skjet.nn.layers import Linear
+from skjet.nn.packing import JetBatch
+from skjet.nn.tagger import Backbone
+from skjet.physics.features import POSITION, Particles
+from skjet.physics.lorentz import P4
+
+# The features' unit of angle, so that the first layer starts with its kinks inside the jet.
+_ANGLE_SCALE = 4.0
+
+
+class ParticleFlow(Backbone):
+    """Σᵢ Φ(featuresᵢ)."""
+
+    def __init__(self, n_features: int, channels: Sequence[int]) -> None:
+        super().__init__()
+        self.width = channels[-1]
+        self.phi = nn.Sequential()
+        for size in pairwise([n_features, *channels]):
+            self.phi.extend([Linear(*size), nn.ReLU()])
+
+    def forward(self, batch: JetBatch) -> Tensor:
+        return batch.packing.sum(self.phi(batch["features"]))
+
+
+class EnergyFlow(ParticleFlow):
+    """Σᵢ zᵢ Φ(Δηᵢ, Δφᵢ): linear in each pT fraction z, hence infrared and collinear safe."""
+
+    def __init__(self, channels: Sequence[int]) -> None:
+        super().__init__(len(POSITION), channels)
+        for layer in self.phi:
+            if isinstance(layer, Linear):
+                nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+
+    def forward(self, batch: JetBatch) -> Tensor:
+        packing, p4 = batch.packing, batch.p4()
+        axis = Particles(P4, lambda name: packing.sum(p4)[:, P4.index(name)])
+        p = Particles(
+            P4, lambda name: p4[:, P4.index(name)], lambda name: axis[name][packing.jet_index]
+        )
+        angles = torch.stack([p[name] for name in POSITION], dim=1) * _ANGLE_SCALE
+        share = p.pt[:, None] / packing.sum(p.pt[:, None])[packing.jet_index]
+        dtype = batch["E"].dtype
+        return packing.sum(share.to(dtype) * self.phi(angles.to(dtype)))

@@ -1,0 +1,128 @@
+"""L-GATr-slim (arXiv:2512.17011).
+
+Vectors are ``(tokens, 4, channels)`` and scalars ``(tokens, channels)``.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from skjet.nn.layers import Linear
+from skjet.nn.packing import JetBatch, Packing
+from skjet.nn.tagger import Backbone
+from skjet.nn.tokens import FourVector, with_tokens
+from skjet.physics.lorentz import boost_toward_rest, flip_space, minkowski
+
+_CLASS_TOKEN: FourVector = (0, 0, 0, 0)
+_REFERENCES: list[FourVector] = [(0, 0, 1, 1), (0, 0, -1, 1), (0, 0, 0, 1)]  # beams and time
+_UNIT = 20.0  # GeV
+_NORM_EPS = 0.01
+_MLP_RATIO = 2
+
+Channels = tuple[int, int]  # vectors, scalars
+
+
+class _Mix(nn.Module):
+    """Linear maps among the vectors and among the scalars."""
+
+    def __init__(
+        self, before: Channels, after: Channels, gain: float = 1, bias: bool = True
+    ) -> None:
+        super().__init__()
+        self.vectors, self.scalars = (
+            Linear(before[0], after[0], False),
+            Linear(before[1], after[1], bias),
+        )
+        with torch.no_grad():
+            self.vectors.weight *= gain
+            self.scalars.weight *= gain
+            if bias:
+                self.scalars.bias.zero_()
+
+    def forward(self, v: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
+        return self.vectors(v.flatten(0, 1)).unflatten(0, (-1, 4)), self.scalars(s)
+
+
+def _inverse_rms(v: Tensor, s: Tensor, dim: int) -> Tensor:
+    """Over the channels along ``dim`` of the scalars, with |v·v| as a vector's square."""
+    total = minkowski(v, v, 1).abs().sum(dim, keepdim=True) + s.square().sum(dim, keepdim=True)
+    return torch.rsqrt(total / (v.shape[dim + 1] + s.shape[dim]) + _NORM_EPS)
+
+
+class _Norm(nn.Module):
+    def __init__(self, channels: Channels) -> None:
+        super().__init__()
+        self.vectors, self.scalars = (nn.Parameter(torch.ones(n)) for n in channels)
+
+    def forward(self, v: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
+        scale = _inverse_rms(v, s, 1)
+        return v * (scale * self.vectors)[:, None], s * (scale * self.scalars)
+
+
+class _Block(nn.Module):
+    def __init__(self, channels: Channels, heads: int) -> None:
+        super().__init__()
+        n_v, n_s = channels
+        self.heads = heads
+        self.attention_norm, self.mlp_norm = _Norm(channels), _Norm(channels)
+        self.qkv = _Mix(channels, (3 * n_v, 3 * n_s), gain=0.1, bias=False)
+        self.attention_output = _Mix(channels, channels, gain=0.1)
+        self.gated = _Mix(channels, (3 * _MLP_RATIO * n_v, 2 * _MLP_RATIO * n_s))
+        self.mlp_output = _Mix((_MLP_RATIO * n_v, _MLP_RATIO * n_s), channels)
+
+    def forward(self, v: Tensor, s: Tensor, packing: Packing, last: bool) -> tuple[Tensor, Tensor]:
+        """The last block returns each jet's class token alone, since nothing reads the rest."""
+        dv, ds = self.attention_norm(v, s)
+        dv, ds = self.attention_output(*self._attend(dv, ds, packing, last))
+        if last:
+            v, s = v[packing.starts], s[packing.starts]
+        v, s = v + dv, s + ds
+        v_parts, s_parts = self.gated(*self.mlp_norm(v, s))
+        (v_value, left, right), (s_value, s_gate) = v_parts.chunk(3, -1), s_parts.chunk(2, -1)
+        v_gate = torch.sigmoid(0.5 * minkowski(left, right, 1))
+        dv, ds = self.mlp_output(
+            v_value * v_gate[:, None], s_value * F.gelu(s_gate, approximate="tanh")
+        )
+        return v + dv, s + ds
+
+    def _attend(self, v: Tensor, s: Tensor, packing: Packing, last: bool) -> tuple[Tensor, Tensor]:
+        v, s = (x.unflatten(-1, (3 * self.heads, -1)) for x in self.qkv(v, s))
+        scale = _inverse_rms(v, s, 2)
+        v = torch.cat([flip_space(v[:, :, : self.heads], 1), v[:, :, self.heads :]], dim=2)
+        rows = torch.cat([v.transpose(1, 2).flatten(2), s], dim=2) * scale  # (tokens, 3·heads, d)
+        outputs = []
+        for group, mask in zip(packing.pad(rows.flatten(1)), packing.masks, strict=True):
+            q, k, value = group.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            q = q[:, :, :1] if last else q
+            output = F.scaled_dot_product_attention(q, k, value, mask[:, None, None])
+            outputs.append(output.transpose(1, 2))
+        result = torch.cat(outputs)[:, 0] if last else packing.unpad(outputs)
+        v, s = result.split([4 * v.shape[-1], s.shape[-1]], dim=-1)
+        return v.unflatten(-1, (4, -1)).transpose(1, 2).flatten(2), s.flatten(1)
+
+
+class LGATrSlim(Backbone):
+    def __init__(
+        self, n_features: int, channels: Channels, depth: int, heads: int, references: bool
+    ) -> None:
+        super().__init__()
+        self.width, self.n_features = channels[1], n_features
+        self.extra = [_CLASS_TOKEN, *(_REFERENCES if references else [])]
+        self.embedding = _Mix((1, n_features + 2), channels)
+        self.blocks = nn.ModuleList(_Block(channels, heads) for _ in range(depth))
+
+    def tokens(self, batch: JetBatch) -> tuple[Packing, Tensor, Tensor]:
+        """Each token's four-vector and scalars, which flag the class token and the particles."""
+        packing, p4, features = with_tokens(batch, self.extra, _UNIT, self.n_features)
+        flags = torch.stack([packing.positions == 0, packing.positions >= len(self.extra)], dim=1)
+        return packing, p4, torch.cat([flags.to(features.dtype), features], dim=1)
+
+    def forward(self, batch: JetBatch) -> Tensor:
+        packing, p4, s = self.tokens(batch)
+        # Boosting all tokens alike changes nothing but the rounding, which is least at rest.
+        p4 = boost_toward_rest(p4, batch.packing.sum(batch.p4())[packing.jet_index])
+        with torch.autocast(s.device.type, enabled=False):
+            v, s = self.embedding(p4.to(s.dtype)[:, :, None], s)
+            for block in self.blocks:
+                v, s = block(v, s, packing, block is self.blocks[-1])
+        return s

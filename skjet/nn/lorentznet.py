@@ -1,0 +1,81 @@
+"""LorentzNet (arXiv:2201.08187)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from skjet.nn.layers import BatchNorm, Linear
+from skjet.nn.packing import JetBatch, Packing, full_precision
+from skjet.nn.tagger import Backbone
+from skjet.nn.tokens import FourVector, with_tokens
+from skjet.physics.lorentz import minkowski
+
+_BEAMS: list[FourVector] = [(0, 0, 1, math.sqrt(2)), (0, 0, -1, math.sqrt(2))]  # of mass 1 GeV
+
+
+def _compress(x: Tensor) -> Tensor:
+    """The paper's ψ."""
+    return x.sign() * x.abs().log1p()
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int, n_scalars: int, step: float | None) -> None:
+        super().__init__()
+        # One layer on [hᵢ, hⱼ, invariants], split so that the first two parts are per particle.
+        self.own, self.other = Linear(width, width, bias=False), Linear(width, width, bias=False)
+        self.invariants = Linear(2, width, bias=False)
+        for layer in (self.own, self.other, self.invariants):
+            nn.init.uniform_(layer.weight, -(bound := (2 * width + 2) ** -0.5), bound)
+        self.message = nn.Sequential(
+            BatchNorm(width), nn.ReLU(True), Linear(width, width), nn.ReLU(True)
+        )
+        self.gate = nn.Linear(width, 1)
+        self.update = nn.Sequential(
+            Linear(2 * width + n_scalars, width), BatchNorm(width), nn.ReLU(), Linear(width, width)
+        )
+        self.step = step
+        if step is not None:
+            last = nn.Linear(width, 1, bias=False)
+            nn.init.xavier_uniform_(last.weight, gain=1e-3)
+            self.pull = nn.Sequential(Linear(width, width), nn.ReLU(True), last)
+
+    def forward(
+        self, h: Tensor, x: Tensor, scalars: Tensor, packing: Packing
+    ) -> tuple[Tensor, Tensor]:
+        """``x`` stays in float64: its products are differences of nearly equal numbers."""
+        i, j = packing.edges
+        x_i, x_j = x.index_select(0, i), x.index_select(0, j)
+        difference = x_i - x_j
+        invariants = torch.stack([minkowski(difference, difference), minkowski(x_i, x_j)], dim=1)
+        z = self.invariants(_compress(invariants).to(h.dtype))
+        z = z.add_(self.own(h).index_select(0, i)).add_(self.other(h).index_select(0, j))
+        message = self.message(z)
+        message = full_precision(message * self.gate(message).sigmoid())
+        if self.step is not None:
+            pulls = torch.zeros_like(x).index_add(0, i, difference * self.pull(message))
+            others = (packing.counts - 1).clamp(min=1)[packing.jet_index, None]
+            x = x + self.step * pulls / others
+        received = message.new_zeros(h.shape).index_add(0, i, message)
+        return h + self.update(torch.cat([h, received, scalars], dim=1)), x
+
+
+class LorentzNet(Backbone):
+    def __init__(self, n_features: int, width: int, depth: int, step: float, beams: bool) -> None:
+        super().__init__()
+        self.width, self.n_features = width, n_features
+        self.beams = _BEAMS if beams else []
+        self.embedding = Linear(n_features + 2, width)
+        self.blocks = nn.ModuleList(
+            _Block(width, n_features + 2, step if i < depth - 1 else None) for i in range(depth)
+        )
+
+    def forward(self, batch: JetBatch) -> Tensor:
+        packing, x, features = with_tokens(batch, self.beams, 1.0, self.n_features)
+        # m², since the square root would magnify the rounding noise of massless particles.
+        own = torch.stack([_compress(minkowski(x, x)), packing.positions < len(self.beams)], dim=1)
+        scalars = torch.cat([own.to(features.dtype), features], dim=1)
+        h = full_precision(self.embedding(scalars))
+        for block in self.blocks:
+            h, x = block(h, x, scalars, packing)
+        return packing.mean(h)

@@ -1,0 +1,39 @@
+"""Particles with fixed extra tokens ahead of them in each jet, for the equivariant networks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from skjet.nn.packing import JetBatch, Packing
+
+FourVector = tuple[float, float, float, float]  # px, py, pz, E
+
+
+class Tokens(NamedTuple):
+    packing: Packing
+    p4: Tensor  # (tokens, 4), float64
+    features: Tensor  # (tokens, features): zero for the extra ones; no columns without a featurizer
+
+
+def with_tokens(
+    batch: JetBatch, extra: Sequence[FourVector], unit: float, n_features: int
+) -> Tokens:
+    """Token ``t`` of a jet is at position ``t``. Particles' momenta are divided by ``unit``."""
+    inner, n_extra = batch.packing, len(extra)
+    packing = Packing.from_counts(inner.host_counts + n_extra, inner.counts.device)
+    is_extra = packing.positions < n_extra
+    particle = torch.arange(packing.n_particles, device=is_extra.device)
+    particle = particle - (packing.jet_index + 1) * n_extra
+    source = torch.where(is_extra, inner.n_particles + packing.positions, particle)
+    fixed = (
+        torch.tensor(extra, dtype=torch.float64).view(-1, 4).to(source.device, non_blocking=True)
+    )
+    features = batch["features"] if n_features else batch["E"][:, None][:, :0]
+    return Tokens(
+        packing,
+        torch.cat([batch.p4() / unit, fixed])[source],
+        F.pad(features, (0, 0, 0, n_extra))[source],
+    )
