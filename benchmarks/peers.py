@@ -55,3 +55,27 @@ def padded_arguments(network, featurized, length=128):
 
 def lgatr_slim(n_scalars=9, n_classes=2, vectors=16, scalars=64, depth=6, heads=4):
     return LGATrSlim(depth, 1, 0, vectors, n_scalars, n_classes, scalars, heads)
+
+
+class PaddedLGATrSlim(torch.nn.Module):
+    """The lgatr package's network as a tagger with the same four tokens, trimmed to each batch."""
+
+    def __init__(self):
+        super().__init__()
+        self.network = lgatr_slim()
+        tokens = [[0.0, 0, 0, 0], [1, 0, 0, 1], [1, 0, 0, -1], [1, 0, 0, 0]]
+        self.register_buffer("tokens", torch.tensor(tokens))
+
+    @torch.compiler.disable
+    def trimmed(self, features, p4, mask):
+        length = int(mask.sum(-1).max())
+        features, p4, mask = (x[..., :length].mT for x in (features, p4, mask))
+        vectors = torch.cat([self.tokens.expand(len(p4), -1, -1), p4[..., [3, 0, 1, 2]] / 20], 1)
+        scalars = torch.nn.functional.pad(torch.cat([mask, features], -1), (1, 0, 4, 0))
+        scalars[:, 0, 0] = 1
+        present = torch.nn.functional.pad(mask.mT > 0, (4, 0), value=True)
+        return vectors[:, :, None], scalars, present[:, None]
+
+    def forward(self, features, p4, mask):
+        vectors, scalars, present = self.trimmed(features, p4, mask)
+        return self.network(vectors, scalars, attn_mask=present)[1][:, 0]

@@ -11,7 +11,7 @@ from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 from torch import Tensor
 
-from skjet._training import data
+from skjet._training import data, heap
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Batch, Examples
 from skjet._training.device import seed_torch, uses_bfloat16
@@ -65,17 +65,19 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         self.notify("on_train_begin", X=train, y=train.y)
         if checkpoint:
             checkpoint.restore(self)
-        while self.steps_done < self.n_steps and not self.stopped:
-            try:
-                self.fit_loop((train, valid), epochs=1)
-            except StopTraining:
-                self.stopped = True
-            if checkpoint:
-                checkpoint.save(self)
+        with heap.reusing_memory():
+            while self.steps_done < self.n_steps and not self.stopped:
+                try:
+                    self.fit_loop((train, valid), epochs=1)
+                except StopTraining:
+                    self.stopped = True
+                if checkpoint:
+                    checkpoint.save(self)
         self.notify("on_train_end", X=train, y=train.y)
         self.module_.zero_grad()
         self.optimizer_.state.clear()  # twice the weights, and a warm start begins afresh
         self.module_.eval()
+        heap.release_memory()
         if not all(x.isfinite().all() for x in self.module_.state_dict().values()):
             raise FloatingPointError("Training ended with NaN or inf weights. Lower lr.")
         return self
@@ -120,6 +122,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         return self.criterion_(y_pred, y_true, X.weight)
 
     @torch.no_grad()
+    @heap.reusing_memory()
     def evaluate(self, function: Callable[[Any], Tensor], inputs: data.Inputs) -> np.ndarray:
         """Apply a method of the module to all the inputs, and return the results in their order."""
         self.module_.eval()

@@ -1,5 +1,6 @@
 """Optimisers by name."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -51,10 +52,60 @@ class Lion(torch.optim.Optimizer):
         torch._foreach_lerp_(momenta, grads, 0.01)
 
 
+class Muon(torch.optim.AdamW):
+    """Muon (orthogonalised momentum) for the hidden matrices, and AdamW for all other weights.
+
+    Its updates are scaled to AdamW's typical size (arXiv:2502.16982), so one rate serves both.
+    torch's own Muon takes matrices only and works in bfloat16, which many CPUs merely emulate.
+    """
+
+    def __init__(self, params: Any, lr: float, weight_decay: float) -> None:
+        super().__init__(params, lr, weight_decay=weight_decay, fused=True)
+
+    def step(self, closure: Any = None) -> Any:
+        loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                by_shape = defaultdict(list)
+                for weight in group["params"]:
+                    if weight.grad is not None and weight.ndim == 2 and min(weight.shape) >= 16:
+                        by_shape[weight.shape].append(weight)
+                for weights in by_shape.values():
+                    self._update(weights, group["lr"], group["weight_decay"])
+        super().step()
+        return loss
+
+    def _update(self, weights: list[Any], lr: float, weight_decay: float) -> None:
+        for weight in weights:
+            if not self.state[weight]:  # AdamW's loader expects a step in every state
+                self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        grads, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
+        torch._foreach_lerp_(momenta, grads, 0.05)
+        updates = _orthogonalize(torch.stack(torch._foreach_lerp(grads, momenta, 0.95)))
+        torch._foreach_mul_(weights, 1 - lr * weight_decay)
+        torch._foreach_add_(
+            weights, updates.unbind(), alpha=-0.2 * lr * max(weights[0].shape) ** 0.5
+        )
+        for weight in weights:
+            weight.grad = None  # so that AdamW passes it over
+
+
+def _orthogonalize(x: torch.Tensor) -> torch.Tensor:
+    """Five Newton–Schulz steps bring the singular values of each matrix near one."""
+    if x.shape[1] > x.shape[2]:
+        return _orthogonalize(x.mT).mT.contiguous()
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
     "adam": partial(torch.optim.Adam, fused=True),
     "ranger": Ranger,
     "lion": Lion,
+    "muon": Muon,
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }

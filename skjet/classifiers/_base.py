@@ -44,7 +44,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         ``"auto"`` is the paper's size, reduced (not below 32) until an epoch has 100 steps.
     lr : float or "auto", default="auto"
         The peak learning rate. ``"auto"`` is the paper's, or a tenth of it with ``pretrained``.
-    optimizer : {"adamw", "adam", "lion", "ranger", "sgd"} or a ``torch.optim`` class
+    optimizer : {"adamw", "adam", "lion", "muon", "ranger", "sgd"} or a ``torch.optim`` class
     weight_decay : float
     schedule : str or callable
         A name from the manual, or a function from progress (0 to 1) to the factor on ``lr``.

@@ -1,9 +1,14 @@
 """Attention within each jet."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from skjet.nn.layers import Dropout, Linear
+from skjet.nn.cpu import fused, matmul
+from skjet.nn.layers import Linear, linear
 from skjet.nn.packing import Packing
 
 MASKED = -1e9  # finite, so that a jet without particles gives no NaN
@@ -19,26 +24,52 @@ class _Projections(nn.Module):
         nn.init.zeros_(self.output.bias)
 
 
+@dataclass
+class PairBias:
+    """What is added to the logits: ``(pairs, heads)``, or nothing."""
+
+    packing: Packing
+    values: Tensor | None
+
+    @cached_property
+    def matrices(self) -> list[Tensor]:
+        """Per group, ``(jets, heads, slots, slots)`` or broadcastable, masking empty slots."""
+        if self.values is None:
+            return [torch.where(mask, 0.0, MASKED)[:, None, None] for mask in self.packing.masks]
+        matrices = self.packing.pair_matrices(self.values, MASKED)
+        return [matrix.permute(0, 3, 1, 2).contiguous() for matrix in matrices]
+
+
 class SelfAttention(_Projections):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__(width, heads)
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
 
-    def forward(
-        self, x: Tensor, packing: Packing, biases: list[Tensor], maps: list[Tensor] | None = None
-    ) -> Tensor:
-        """``biases`` is added to each group's logits, ``(jets, heads, slots, slots)``.
-
-        It also masks the empty slots. Each group's weights are appended to ``maps``.
-        """
+    def forward(self, x: Tensor, bias: PairBias, maps: list[Tensor] | None = None) -> Tensor:
+        """Each group's weights are appended to ``maps``."""
+        p = self.dropout.p if self.training else 0.0
+        if maps is None and matmul.is_fast(x) and fused.can_attend(x.shape[1], bias.packing):
+            return self._fused(x, bias, p)
         outputs = []
-        for qkv, bias in zip(packing.pad(self.qkv(x)), biases, strict=True):
+        for qkv, matrix in zip(bias.packing.pad(self.qkv(x)), bias.matrices, strict=True):
             q, k, v = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-            weights = ((q * self.scale) @ k.transpose(-1, -2) + bias).softmax(-1)
             if maps is not None:
-                maps.append(weights)
-            outputs.append((self.dropout(weights) @ v).transpose(1, 2).flatten(2))
-        return self.output(packing.unpad(outputs))
+                maps.append((q @ k.transpose(-1, -2) * self.scale + matrix).softmax(-1))
+            output = F.scaled_dot_product_attention(q, k, v, matrix.to(q.dtype), p)
+            outputs.append(output.transpose(1, 2).flatten(2))
+        return self.output(bias.packing.unpad(outputs))
+
+    def _fused(self, x: Tensor, bias: PairBias, p: float) -> Tensor:
+        # The kernel wants scaled queries and the heads innermost; the weights can see to both.
+        scale = x.new_tensor([self.scale, 1, 1])[:, None, None]
+        weight = (
+            self.qkv.weight.unflatten(0, (3, self.heads, -1)).transpose(1, 2) * scale[..., None]
+        )
+        shift = self.qkv.bias.unflatten(0, (3, self.heads, -1)).transpose(1, 2) * scale
+        qkv = linear(x, weight.flatten(0, 2), shift.flatten())
+        mixed = fused.Attention.apply(qkv, bias.values, bias.packing, self.heads, p)
+        weight = self.output.weight.unflatten(1, (self.heads, -1)).transpose(1, 2).flatten(1)
+        return linear(mixed, weight, self.output.bias)
 
 
 class ClassAttention(_Projections):
@@ -65,7 +96,7 @@ class ClassAttention(_Projections):
         pooled = []
         for probe, own, particles, mask in zip(*groups, strict=True):
             keys = torch.cat([own[:, None], particles], dim=1)
-            present = nn.functional.pad(mask, (1, 0), value=True)[:, None]
+            present = F.pad(mask, (1, 0), value=True)[:, None]
             weights = (probe @ keys.transpose(1, 2)).where(present, MASKED).softmax(-1)
             if maps is not None:
                 maps.append(weights)

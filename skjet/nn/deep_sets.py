@@ -22,9 +22,8 @@ class ParticleFlow(Backbone):
     def __init__(self, n_features: int, channels: Sequence[int]) -> None:
         super().__init__()
         self.width = channels[-1]
-        self.phi = nn.Sequential()
-        for size in pairwise([n_features, *channels]):
-            self.phi.extend([Linear(*size), nn.ReLU()])
+        sizes = pairwise([n_features, *channels])
+        self.phi = nn.Sequential(*(Linear(*size, activation="relu") for size in sizes))
 
     def forward(self, batch: JetBatch) -> Tensor:
         return batch.packing.sum(self.phi(batch["features"]))
@@ -36,8 +35,7 @@ class EnergyFlow(ParticleFlow):
     def __init__(self, channels: Sequence[int]) -> None:
         super().__init__(len(POSITION), channels)
         for layer in self.phi:
-            if isinstance(layer, Linear):
-                nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+            nn.init.kaiming_uniform_(layer.get_parameter("weight"), nonlinearity="relu")
 
     def forward(self, batch: JetBatch) -> Tensor:
         packing, p4 = batch.packing, batch.p4()

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import cast
 
 from torch import Tensor, nn
 
-from skjet.nn.cpu import edges, matmul
+from skjet.nn.cpu import edges, matmul, tiled
 from skjet.nn.layers import BatchNorm, Linear, linear
 from skjet.nn.packing import with_zero_row
 
@@ -27,13 +26,16 @@ class EdgeConv(nn.Module):
 
     def forward(self, x: Tensor, neighbors: Tensor) -> Tensor:
         """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``."""
-        weights = list(self.linears.parameters())
-        norms = cast(list[BatchNorm], list(self.norms))
         # W·[xᵢ, xⱼ − xᵢ] = (W₁ − W₂)xᵢ + W₂xⱼ: two products per particle, none per edge.
-        own, difference = weights[0].chunk(2, dim=1)
+        own, difference = self.linears.get_parameter("0.weight").chunk(2, dim=1)
         centre, other = linear(x, own - difference), with_zero_row(linear(x, difference))
-        if matmul.is_fast(x) and edges.applies(centre, neighbors, self.training):
-            messages = edges.mean_message(centre, other, neighbors, weights[1:], norms)
+        if matmul.is_fast(x) and tiled.applies(
+            neighbors.numel(), self.training, centre.requires_grad
+        ):
+            stack = tiled.Stack(
+                list(self.linears)[1:], list(self.norms), ["relu"] * len(self.norms)
+            )
+            messages = edges.mean_message(centre, other, neighbors, stack)
         else:
             messages = self._mean_message(centre, other, neighbors)
         return (messages + self.shortcut(x)).relu()

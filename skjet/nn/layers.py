@@ -4,37 +4,42 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from skjet.nn.cpu import matmul
+from skjet.nn.cpu import fused, matmul
 
 NORM_EPS = 1e-5
 _MOMENTUM = 0.1
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if x.ndim == 2 and matmul.is_fast(x):
-        return matmul.LinearFunction.apply(x, weight, bias)
-    return F.linear(x, weight, bias)
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none"
+) -> Tensor:
+    if x.ndim != 2 or not matmul.is_fast(x):
+        y = F.linear(x, weight, bias)
+    elif torch.is_grad_enabled():
+        y = matmul.LinearFunction.apply(x, weight, bias)
+    else:
+        return matmul.linear(x, weight.contiguous(), bias, activation)
+    return matmul.ACTIVATIONS[activation](y)
 
 
 class Linear(nn.Linear):
+    """A linear layer and, optionally, the ``"relu"`` or ``"gelu"`` after it."""
+
+    def __init__(
+        self, before: int, after: int, bias: bool = True, activation: str = "none"
+    ) -> None:
+        super().__init__(before, after, bias)
+        self.activation = activation
+
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        return linear(input, self.weight, self.bias, self.activation)
 
 
 class Dropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.p and matmul.is_fast(input)):
             return super().forward(input)
-        return input * dropout_mask(input.shape, self.p)
-
-
-def dropout_mask(shape: torch.Size, p: float) -> Tensor:
-    """0 or 1 / (1 − p). Sixteen random bits a value are ten times cheaper than torch's draw."""
-    size = shape.numel()
-    bits = torch.empty((size + 3) // 4, dtype=torch.int64).random_(-(1 << 63), None)
-    dropped = min(round(p * (1 << 16)), (1 << 16) - 1)
-    draws = bits.view(torch.int16)[:size].float()
-    return draws.ge_(dropped - (1 << 15)).mul_((1 << 16) / ((1 << 16) - dropped)).view(shape)
+        return fused.Dropout.apply(input, self.p)
 
 
 class BatchNorm(nn.Module):

@@ -28,7 +28,7 @@ class _Block(nn.Module):
         for layer in (self.own, self.other, self.invariants):
             nn.init.uniform_(layer.weight, -(bound := (2 * width + 2) ** -0.5), bound)
         self.message = nn.Sequential(
-            BatchNorm(width), nn.ReLU(True), Linear(width, width), nn.ReLU(True)
+            BatchNorm(width), nn.ReLU(True), Linear(width, width, activation="relu")
         )
         self.gate = nn.Linear(width, 1)
         self.update = nn.Sequential(
@@ -38,7 +38,7 @@ class _Block(nn.Module):
         if step is not None:
             last = nn.Linear(width, 1, bias=False)
             nn.init.xavier_uniform_(last.weight, gain=1e-3)
-            self.pull = nn.Sequential(Linear(width, width), nn.ReLU(True), last)
+            self.pull = nn.Sequential(Linear(width, width, activation="relu"), last)
 
     def forward(
         self, h: Tensor, x: Tensor, scalars: Tensor, packing: Packing

@@ -106,6 +106,17 @@ class Packing:
         parts = zip(gathered.split([part.shape[0] for part in indices]), self.shapes, strict=True)
         return [part.unflatten(0, (jets, slots, slots)) for part, (jets, slots) in parts]
 
+    def pieces(self, n_particles: int) -> list[Self]:
+        """Consecutive jets as batches of their own, of about equal size and up to this one."""
+        n_pieces = max(1, -(-self.n_particles // n_particles))
+        if n_pieces == 1:
+            return [self]
+        piece = (self.host_counts.cumsum(0) - 1).clamp(min=0) * n_pieces // self.n_particles
+        sizes = piece.unique_consecutive(return_counts=True)[1].tolist()
+        return [
+            self.from_counts(counts, self.counts.device) for counts in self.host_counts.split(sizes)
+        ]
+
     def split(self, per_slot: Tensor) -> list[Tensor]:
         parts = per_slot.split([jets * slots for jets, slots in self.shapes])
         return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]

@@ -6,11 +6,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from skjet.nn.attention import MASKED, ClassAttention, SelfAttention
+from skjet.nn.attention import ClassAttention, PairBias, SelfAttention
+from skjet.nn.cpu import fused, matmul, pairs, tiled
 from skjet.nn.layers import BatchNorm, Dropout, Linear
 from skjet.nn.packing import JetBatch, Packing
 from skjet.nn.tagger import Backbone
 from skjet.physics.pairs import pair_features
+
+_PARTICLES_PER_PIECE = 2500
 
 
 class PairEmbedding(nn.Module):
@@ -24,10 +27,32 @@ class PairEmbedding(nn.Module):
         self.final_activation = final_activation
 
     def forward(self, x: Tensor) -> Tensor:
+        learning = torch.is_grad_enabled() and self.input_norm.weight.requires_grad
+        if matmul.is_fast(x) and tiled.applies(len(x), self.training, learning):
+            last = "gelu" if self.final_activation else "none"
+            activations = ["none", *["gelu"] * (len(self.norms) - 1), last]
+            norms = [self.input_norm, *self.norms]
+            return pairs.embed(x, tiled.Stack(list(self.linears), norms, activations))
         x = self.input_norm(x)
         for i, (layer, norm) in enumerate(zip(self.linears, self.norms, strict=True)):
             x = norm(layer(nn.functional.gelu(x) if i else x))
         return nn.functional.gelu(x) if self.final_activation else x
+
+
+class _FeedForward(nn.Module):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.input_norm, self.expand = nn.LayerNorm(width), Linear(width, 4 * width)
+        self.dropout = nn.Dropout(dropout)
+        self.hidden_norm, self.contract = nn.LayerNorm(4 * width), Linear(4 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, norm = self.expand(self.input_norm(x)), self.hidden_norm
+        if matmul.is_fast(x):
+            p = self.dropout.p if self.training else 0.0
+            parameters = *norm.parameters(), *self.contract.parameters()
+            return fused.GeluDropoutNormLinear.apply(x, norm.eps, p, *parameters)
+        return self.contract(norm(self.dropout(nn.functional.gelu(x))))
 
 
 class _Block(nn.Module):
@@ -38,14 +63,7 @@ class _Block(nn.Module):
         self.input_norm, self.attention = nn.LayerNorm(width), attention
         self.head_scale = nn.Parameter(torch.ones(heads))
         self.attention_norm = nn.LayerNorm(width)
-        self.feed_forward = nn.Sequential(
-            nn.LayerNorm(width),
-            Linear(width, 4 * width),
-            nn.GELU(),
-            Dropout(dropout),
-            nn.LayerNorm(4 * width),
-            Linear(4 * width, width),
-        )
+        self.feed_forward = _FeedForward(width, dropout)
         self.residual_scale = nn.Parameter(torch.ones(width))
         self.dropout = Dropout(dropout)
 
@@ -59,10 +77,8 @@ class ParticleBlock(_Block):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__(SelfAttention(width, heads, dropout), width, heads, dropout)
 
-    def forward(
-        self, x: Tensor, packing: Packing, biases: list[Tensor], maps: list[Tensor] | None
-    ) -> Tensor:
-        return self._update(x, self.attention(self.input_norm(x), packing, biases, maps))
+    def forward(self, x: Tensor, bias: PairBias, maps: list[Tensor] | None) -> Tensor:
+        return self._update(x, self.attention(self.input_norm(x), bias, maps))
 
 
 class ClassBlock(_Block):
@@ -92,7 +108,7 @@ class ParticleTransformer(Backbone):
         self.input_norm = BatchNorm(n_features)
         self.embedding = nn.Sequential(
             *(
-                nn.Sequential(nn.LayerNorm(size[0]), Linear(*size), nn.GELU())
+                nn.Sequential(nn.LayerNorm(size[0]), Linear(*size, activation="gelu"))
                 for size in pairwise([n_features, *embedding])
             )
         )
@@ -103,20 +119,28 @@ class ParticleTransformer(Backbone):
         self.output_norm = nn.LayerNorm(width)
 
     def forward(self, batch: JetBatch, maps: list[Tensor] | None = None) -> Tensor:
-        packing = batch.packing
-        x = self.embedding(self.input_norm(batch["features"]))
-        biases = self._biases(batch)
+        packing, pair_values = batch.packing, self._embed_pairs(batch)
+        x = self.input_norm(batch["features"])
+        # Only the norms above see the whole batch. On a CPU, the rest is faster in pieces.
+        pieces = packing.pieces(_PARTICLES_PER_PIECE) if x.is_cpu and self.training else [packing]
+        particles = x.split([piece.n_particles for piece in pieces])
+        pairs: Sequence[Tensor | None] = [None] * len(pieces)
+        if pair_values is not None:
+            pairs = pair_values.split([piece.n_pairs for piece in pieces])
+        biases = map(PairBias, pieces, pairs)
+        return torch.cat([self._transform(*x, maps) for x in zip(particles, biases, strict=True)])
+
+    def _transform(self, x: Tensor, bias: PairBias, maps: list[Tensor] | None) -> Tensor:
+        x, packing = self.embedding(x), bias.packing
         for block in self.blocks:
-            x = block(x, packing, biases, maps)
+            x = block(x, bias, maps)
         token = self.class_token.expand(packing.counts.shape[0], -1)
         for block in self.class_blocks:
             token = block(token, x, packing, maps)
         return self.output_norm(token)
 
-    def _biases(self, batch: JetBatch) -> list[Tensor]:
-        packing = batch.packing
+    def _embed_pairs(self, batch: JetBatch) -> Tensor | None:
         if self.pair_embedding is None:
-            return [torch.where(mask, 0.0, MASKED)[:, None, None] for mask in packing.masks]
-        values = pair_features(batch.pair_formulas, batch.tensors, *packing.pairs)
-        matrices = packing.pair_matrices(self.pair_embedding(values), MASKED)
-        return [matrix.permute(0, 3, 1, 2).contiguous() for matrix in matrices]
+            return None
+        pairs = batch.packing.pairs
+        return self.pair_embedding(pair_features(batch.pair_formulas, batch.tensors, *pairs))

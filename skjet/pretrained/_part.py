@@ -21,10 +21,10 @@ _BLOCK_LAYERS = {
     "attn.in_proj": "attention.qkv",
     "attn.out_proj": "attention.output",
     "post_attn_norm": "attention_norm",
-    "pre_fc_norm": "feed_forward.0",
-    "fc1": "feed_forward.1",
-    "post_fc_norm": "feed_forward.4",
-    "fc2": "feed_forward.5",
+    "pre_fc_norm": "feed_forward.input_norm",
+    "fc1": "feed_forward.expand",
+    "post_fc_norm": "feed_forward.hidden_norm",
+    "fc2": "feed_forward.contract",
 }
 
 

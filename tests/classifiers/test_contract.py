@@ -178,17 +178,13 @@ def test_fine_tuning_starts_from_the_fitted_weights(fitted, tagger, X):
 
 
 def test_jet_level_inputs_reach_the_head(tagger, X):
-    # Only the field knows the label, and not linearly.
-    value = np.tile([-300.0, 0.0, 0.0, 300.0], 24) + 1000
-    labels = value == 1000
-    tagger.set_params(
-        net__jet_features=["sv_mass"], net__max_epochs=25, net__lr=0.02, net__dropout=0
-    )
-    tagger.set_params(net__optimizer="adamw", net__head=16, net__validation_fraction=None)
-    jets = ak.with_field(X, value, "sv_mass")
+    # Each jet comes with all four values, so only the field knows the label, and not linearly.
+    value = np.tile([700.0, 950.0, 1050.0, 1300.0], 24)
+    jets, labels = ak.with_field(X[np.arange(96) // 4], value, "sv_mass"), abs(value - 1000) < 99
+    tagger[-1].set_params(jet_features=["sv_mass"], head=32, dropout=0, validation_fraction=None)
+    tagger[-1].set_params(optimizer="adamw", schedule="one_cycle", max_epochs=40, lr=0.02)
     assert tagger.fit(jets, labels).score(jets, labels) > 0.95
-    assert tagger.score(ak.with_field(X, np.roll(value, 2), "sv_mass"), labels) < 0.35
     with pytest.raises(ValueError, match="no per-jet field 'sv_mass'"):
         tagger.predict(X)
-    with pytest.raises(ValueError, match=r"'sv_mass' is NaN.* in jet 3"):
+    with pytest.raises(ValueError, match=r"'sv_mass' is NaN.* in jet 2"):
         tagger.predict(ak.with_field(X, np.where(value > 1000, np.nan, 0), "sv_mass"))

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from weaver.utils.nn.optimizer.ranger import Ranger as WeaversRanger
@@ -39,3 +41,23 @@ def test_ranger_follows_weavers():
     assert found == pytest.approx(
         descend(lambda w: WeaversRanger(w, 0.05, weight_decay=0.01), 100), rel=1e-3
     )
+
+
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
+def test_muon_follows_torchs_on_matrices_and_adamw_elsewhere(shape):
+    torch.manual_seed(0)
+    ours = [torch.nn.Parameter(torch.randn(size)) for size in (shape, (5,))]
+    theirs, start = copy.deepcopy(ours), ours[0].clone()
+    optimizers = [
+        OPTIMIZERS["muon"](ours, 0.01, 0.1),
+        torch.optim.Muon(theirs[:1], 0.01, 0.1, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(theirs[1:], 0.01, weight_decay=0.1),
+    ]
+    for _ in range(5):
+        for a, b in zip(ours, theirs, strict=True):
+            b.grad = torch.randn_like(b)
+            a.grad = b.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    assert (ours[0] - theirs[0]).norm() < 0.03 * (theirs[0] - start).norm()
+    torch.testing.assert_close(ours[1], theirs[1])

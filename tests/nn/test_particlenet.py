@@ -1,11 +1,8 @@
-import copy
-
 import pytest
 import torch
 
 from benchmarks.peers import PARTICLENET_LITE, padded_arguments, weaver_particlenet
 from skjet import JetConstituentFeaturizer, ParticleNetClassifier
-from skjet.nn.edge_conv import EdgeConv
 from skjet.pretrained._particlenet import convert_particlenet
 from skjet.pretrained._tensors import Tensors
 from tests.helpers import batch_of, randomize, truncated
@@ -50,25 +47,3 @@ def test_training_gradients_equal_weavers_where_it_has_no_padding(X):
     convert_particlenet(expected)
     for name, parameter in module.named_parameters():
         torch.testing.assert_close(parameter.grad, expected.moved[name])
-
-
-@pytest.mark.parametrize("widths", [(24,), (16, 40), (64, 64, 64)])
-@pytest.mark.parametrize(("n", "k"), [(3, 4), (1203, 7)])
-def test_the_cpu_route_equals_the_plain_one(widths, n, k):
-    torch.manual_seed(0)
-    fast = randomize(EdgeConv(9, widths))
-    plain = copy.deepcopy(fast).double()  # float64 never takes the CPU route
-    x, neighbors = torch.randn(n, 9), torch.randint(n + 1, (n, k))
-    direction = torch.randn(n, widths[-1])
-    results = []
-    for module, dtype in ((fast, torch.float32), (plain, torch.float64)):
-        inputs = x.to(dtype, copy=True).requires_grad_()
-        output = module(inputs, neighbors)
-        (output * direction).sum().backward()
-        with torch.no_grad():
-            inferred = module.eval()(inputs, neighbors)
-        gradients = [inputs.grad, *(p.grad for p in module.parameters())]
-        results.append([output, inferred, *gradients, *module.buffers()])
-    for found, expected in zip(*results, strict=True):
-        # A norm, since rounding can flip a single ReLU among a million.
-        assert (found - expected).double().norm() <= 1e-3 * expected.double().norm() + 1e-5

@@ -1,11 +1,20 @@
 """Matrix products through oneDNN, which on AMD processors is twice as fast as torch's default."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-_MIN_ROWS = 64  # below this the call costs more than it saves
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "none": lambda x: x,
+    "relu": F.relu,
+    "gelu": F.gelu,
+}
+_MIN_ROWS = 32  # below this the call costs more than it saves
+TILE_MULTIPLE = 64
+_SETUP_PRODUCTS = 3e7  # multiplications that pay for oneDNN's set-up of a shape it has not seen
 _IMAGES = 16  # with fewer images in a batch, torch keeps a 1×1 convolution from oneDNN
 
 
@@ -16,22 +25,38 @@ def is_fast(x: Tensor) -> bool:
         and x.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
-        and not torch.is_autocast_enabled("cpu")
+        and (not torch.is_autocast_enabled("cpu") or torch.ops.mkldnn._is_mkldnn_bf16_supported())
         and not torch.compiler.is_compiling()
     )
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
-    """``x @ weight.T + bias``, outside autograd."""
-    if len(x) < _MIN_ROWS:
-        y = torch.nn.functional.linear(x, weight, bias)
-        return y.relu_() if relu else y
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "relu" if relu else "none", [], "")
+def _pays(rows: int, weights: int) -> bool:
+    recurs = rows <= 256 or rows % TILE_MULTIPLE == 0
+    return rows >= _MIN_ROWS and (recurs or rows * weights > _SETUP_PRODUCTS)
+
+
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none"
+) -> Tensor:
+    """``activation(x @ weight.T + bias)`` in one pass, outside autograd.
+
+    Under autocast the product is in bfloat16, but the result keeps the dtype of ``x``.
+    """
+    if not _pays(len(x), weight.numel()):
+        return ACTIVATIONS[activation](F.linear(x, weight, bias)).to(x.dtype)
+    dtype = working_dtype()
+    operands = [t if t is None else t.to(dtype) for t in (x, weight, bias)]
+    variant = "none" if activation == "gelu" else ""  # the exact GELU, not its tanh approximation
+    return torch.ops.mkldnn._linear_pointwise(*operands, activation, [], variant).to(x.dtype)
+
+
+def working_dtype() -> torch.dtype:
+    return torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
 
 
 def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
     """``grad.T @ x``, as the weight gradient of a 1×1 convolution."""
-    if len(x) < _MIN_ROWS:
+    if not _pays(len(x), grad.shape[1] * x.shape[1]):
         return grad.T @ x
     body = len(x) - len(x) % _IMAGES
     images = [t[:body].reshape(_IMAGES, -1, 1, t.shape[1]).permute(0, 3, 1, 2) for t in (grad, x)]

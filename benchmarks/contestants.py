@@ -1,0 +1,158 @@
+"""One measurement of skjet or of a peer, in jets per second.
+
+skjet is timed through its Pipeline, featurizing included. A peer is timed as the bare network on
+inputs that are already padded and on the device.
+"""
+
+import tempfile
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import awkward as ak
+import torch
+from sklearn.pipeline import make_pipeline
+
+import skjet
+from benchmarks import samples
+from benchmarks.timing import best_seconds, peak_megabytes
+from skjet.pretrained import from_weaver
+
+MODELS = ("ParticleNet", "ParT", "L-GATr-slim")
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: str
+    sample: str
+    folder: Path | None
+    device: str
+    threads: int
+    batch_size: int
+    steps: int
+
+    @property
+    def half(self):
+        return self.device != "cpu" and self.model != "L-GATr-slim"
+
+    def start(self):
+        warnings.simplefilter("ignore")
+        torch.set_num_threads(self.threads)
+        torch.manual_seed(0)
+        return samples.load(self.sample, self.steps * self.batch_size, self.folder)
+
+
+def skjet_fit(setup):
+    X, y = setup.start()
+    idle = peak_megabytes(setup.device)
+    params = {"batch_size": setup.batch_size, "max_epochs": 1, "validation_fraction": None}
+    tagger = _pipeline(setup).set_params(**{f"net__{k}": v for k, v in params.items()})
+    tagger.fit(X[: setup.batch_size], y[: setup.batch_size])
+    return len(y) / best_seconds(lambda: tagger.fit(X, y)), peak_megabytes(setup.device) - idle
+
+
+def skjet_predict(setup, precision):
+    X, y = setup.start()
+    if setup.model == "L-GATr-slim":
+        tagger = _pipeline(setup).set_params(net__max_epochs=1).fit(X[:64], y[:64])
+    else:
+        tagger = from_weaver(_peer(setup).state_dict(), "kin")
+    tagger.set_params(net__device=setup.device, net__precision=precision)
+    return len(y) / best_seconds(lambda: tagger.predict_proba(X), 4)
+
+
+def peer_fit(setup, compiled):
+    X, y = setup.start()
+    network = _peer(setup, compile_model=compiled).to(setup.device)
+    idle = peak_megabytes(setup.device)
+    inputs = [*_arguments(network, X, setup.device), torch.tensor(y, device=setup.device).long()]
+    optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+    run = torch.compile(network) if compiled else network
+
+    def epoch(batch_size):
+        for *arguments, labels in zip(*(x.split(batch_size) for x in inputs), strict=True):
+            optimizer.zero_grad()
+            with torch.autocast(setup.device, torch.bfloat16, enabled=setup.half):
+                torch.nn.functional.cross_entropy(run(*arguments), labels).backward()
+            optimizer.step()
+
+    seconds = best_seconds(lambda: epoch(setup.batch_size), 2 + compiled)
+    return len(y) / seconds, peak_megabytes(setup.device) - idle
+
+
+@torch.no_grad()
+def peer_predict(setup, compiled):
+    X, y = setup.start()
+    network = _peer(setup, compile_model=compiled).to(setup.device).eval()
+    inputs = _arguments(network, X, setup.device)
+    run = torch.compile(network, dynamic=True) if compiled else network
+
+    def predict(batch_size):
+        with torch.autocast(setup.device, torch.bfloat16, enabled=setup.half):
+            for arguments in zip(*(x.split(batch_size) for x in inputs), strict=True):
+                run(*arguments).softmax(1)
+
+    sizes = (1, 4, 16) if setup.device == "cpu" else (512, 2048)
+    seconds = min(
+        best_seconds(lambda n=n: predict(n)) for n in sizes[compiled and len(sizes) > 2 :]
+    )
+    return len(y) / seconds
+
+
+def peer_onnx(setup):
+    """weaver-core's own export, on one unpadded jet at a time."""
+    import onnxruntime
+
+    X, y = setup.start()
+    network = _peer(setup, for_inference=True).eval()
+    inputs, names = _arguments(network, X, "cpu"), ["a", "b", "mask"]
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = setup.threads
+    with tempfile.TemporaryDirectory() as folder:
+        path, axes = f"{folder}/peer.onnx", {name: {0: "jets", 2: "particles"} for name in names}
+        example = tuple(x[:2] for x in inputs)
+        torch.onnx.export(
+            network, example, path, input_names=names, dynamic_axes=axes, dynamo=False
+        )
+        session = onnxruntime.InferenceSession(path, options)
+    lengths = inputs[2].sum((1, 2)).int().tolist()
+    jets = [
+        {
+            name: x[i : i + 1, :, :n].contiguous().numpy()
+            for name, x in zip(names, inputs, strict=True)
+        }
+        for i, n in enumerate(lengths)
+    ]
+    return len(y) / best_seconds(lambda: [session.run(None, jet) for jet in jets], 4)
+
+
+def _pipeline(setup):
+    steps = {
+        "ParticleNet": [skjet.ParticleNetClassifier()],
+        "ParT": [skjet.PairwiseInteractionEncoder(), skjet.ParTClassifier()],
+        "L-GATr-slim": [skjet.LGATrSlimClassifier()],
+    }[setup.model]
+    tagger = make_pipeline(skjet.JetConstituentFeaturizer(), *steps)
+    tagger.steps[-1] = ("net", steps[-1].set_params(device=setup.device, verbose=0, random_state=0))
+    return tagger
+
+
+def _peer(setup, **options):
+    from benchmarks import peers
+
+    if setup.model == "L-GATr-slim":
+        return peers.PaddedLGATrSlim()
+    build = peers.weaver_part if setup.model == "ParT" else peers.weaver_particlenet
+    network = build(use_amp=setup.half, **options)
+    network.trimmer._counter += network.trimmer.warmup_steps  # trim from the first step
+    return network
+
+
+def _arguments(network, X, device):
+    from benchmarks.peers import padded_arguments
+
+    featurized = ak.to_packed(skjet.JetConstituentFeaturizer().transform(X))
+    arguments = padded_arguments(network, featurized)
+    if hasattr(network, "edge_convs"):
+        arguments[2][..., :17] = 1  # trimmed below k + 1 slots, its topk would fail
+    return [x.to(device) for x in arguments]

@@ -1,0 +1,252 @@
+"""Numba kernels for transformer blocks. Each call does one thread's share of the jets or rows.
+
+Numba's cache follows this file alone: after editing ``simd.py``, touch this one too.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit, prange
+
+from skjet.nn.cpu.simd import (
+    at_least,
+    copysign,
+    exp,
+    fold,
+    full,
+    load,
+    maximum,
+    store,
+    tile,
+    total,
+    uniform,
+)
+
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_inline = njit(inline="always", error_model="numpy")
+_parallel = njit(cache=True, parallel=True)
+
+
+@_inline
+def _kept(seed: int, index: int, p: float, length: Any) -> Any:
+    """Dropout's factor: 0 or 1 / (1 − p)."""
+    return at_least(uniform(seed, index, length), p) * (1 / (1 - p))
+
+
+@_inline
+def _pair(i: int, j: int) -> int:
+    """The place of a pair among its jet's, as in ``Packing.pairs``."""
+    later = max(i, j)
+    return (later * (later + 1) >> 1) + min(i, j)
+
+
+@_kernel
+def attend(thread: int, threads: int, arguments: Any) -> None:
+    """Rows of ``qkv`` are (3, head_dim, heads), so each lane of a short vector is one head."""
+    qkv, bias, starts, pair_starts, p, seed, width, heads, output, peak, weight_sum = arguments
+    logits = np.empty((np.diff(starts).max(), peak.shape[1]), np.float32)
+    for jet in range(thread, len(starts) - 1, threads):
+        start, n, pairs = starts[jet], starts[jet + 1] - starts[jet], pair_starts[jet]
+        for i in range(n):
+            q, top = load(qkv, 3 * (start + i), width), full(-np.inf, heads)
+            for j in range(n):
+                logit = fold(q * load(qkv, 3 * (start + j) + 1, width), heads)
+                if len(bias):
+                    logit += load(bias, pairs + _pair(i, j), heads)
+                store(logits, j, logit)
+                top = maximum(top, logit)
+            norm = full(0, heads)
+            for j in range(n):
+                weight = exp(load(logits, j, heads) - top)
+                norm += weight
+                if p:
+                    weight = weight * _kept(seed, 2 * pairs + i * n + j, p, heads)
+                store(logits, j, weight)
+            mixed = full(0, width)
+            for j in range(n):
+                mixed += tile(load(logits, j, heads), width) * load(qkv, 3 * (start + j) + 2, width)
+            store(output, start + i, mixed * tile(1 / norm, width))
+            store(peak, start + i, top)
+            store(weight_sum, start + i, norm)
+
+
+@_kernel
+def attend_backward(thread: int, threads: int, arguments: Any) -> None:
+    """The weights are recomputed. ``grad_qkv`` and ``grad_bias`` start at zero."""
+    qkv, bias, starts, pair_starts, p, seed, width, heads, output, peak, weight_sum = arguments[:11]
+    grad_output, grad_qkv, grad_bias = arguments[11:]
+    weights = np.empty((np.diff(starts).max(), peak.shape[1]), np.float32)
+    grads = np.empty_like(weights)
+    for jet in range(thread, len(starts) - 1, threads):
+        start, n, pairs = starts[jet], starts[jet + 1] - starts[jet], pair_starts[jet]
+        for i in range(n):
+            row = start + i
+            q, incoming = load(qkv, 3 * row, width), load(grad_output, row, width)
+            for j in range(n):
+                store(weights, j, fold(q * load(qkv, 3 * (start + j) + 1, width), heads))
+                store(grads, j, fold(incoming * load(qkv, 3 * (start + j) + 2, width), heads))
+            top, inverse = load(peak, row, heads), 1 / load(weight_sum, row, heads)
+            expected = fold(incoming * load(output, row, width), heads)
+            for j in range(n):
+                logit, pair = load(weights, j, heads), pairs + _pair(i, j)
+                if len(bias):
+                    logit += load(bias, pair, heads)
+                weight = exp(logit - top) * inverse
+                used = weight * _kept(seed, 2 * pairs + i * n + j, p, heads) if p else weight
+                grad = used * load(grads, j, heads) - weight * expected
+                store(weights, j, used)
+                store(grads, j, grad)
+                if len(bias):
+                    store(grad_bias, pair, load(grad_bias, pair, heads) + grad)
+            grad_q = full(0, width)
+            for j in range(n):
+                key, spread = 3 * (start + j) + 1, tile(load(grads, j, heads), width)
+                grad_q += spread * load(qkv, key, width)
+                store(grad_qkv, key, load(grad_qkv, key, width) + spread * q)
+                share = tile(load(weights, j, heads), width) * incoming
+                store(grad_qkv, key + 1, load(grad_qkv, key + 1, width) + share)
+            store(grad_qkv, 3 * row, grad_q)
+
+
+@_inline
+def _gelu(x: Any) -> Any:
+    """x·Φ(x) and its slope, with Φ to 1e-7 from Abramowitz and Stegun 26.2.17."""
+    t, density = 1 / (1 + 0.2316419 * copysign(x, 1)), 0.3989422804 * exp(-0.5 * x * x)
+    series = 0.319381530 + t * (
+        -0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))
+    )
+    cumulative = 0.5 + copysign(0.5 - density * t * series, x)
+    return x * cumulative, cumulative + x * density
+
+
+@_kernel
+def gelu_dropout_norm(thread: int, threads: int, arguments: Any) -> None:
+    x, weight, bias, eps, p, seed, length, output, mean, inverse_std = arguments
+    parts, size = x.shape[1] // length.itemsize, x.shape[1]
+    for row in range(len(x) * thread // threads, len(x) * (thread + 1) // threads):
+        first, sums, squares = row * parts, full(0, length), full(0, length)
+        for at in range(first, first + parts):
+            h = _gelu(load(x, at, length))[0]
+            h = h * _kept(seed, at, p, length) if p else h
+            store(output, at, h)
+            sums += h
+        mean[row] = centre = total(sums) / size
+        for at in range(first, first + parts):
+            deviation = load(output, at, length) - centre
+            squares += deviation * deviation
+        inverse_std[row] = scale = 1 / np.sqrt(total(squares) / size + eps)
+        for part in range(parts):
+            unit = (load(output, first + part, length) - centre) * scale
+            store(
+                output, first + part, unit * load(weight, part, length) + load(bias, part, length)
+            )
+
+
+@_kernel
+def gelu_dropout_norm_backward(thread: int, threads: int, arguments: Any) -> None:
+    """``grad_affine`` is (threads, 2, channels) and starts at zero.
+
+    ``grad_output`` is overwritten with the forward pass's output, for the next layer's gradient.
+    """
+    x, weight, bias, p, seed, length, mean, inverse_std, grad_output, grad_x, grad_affine = (
+        arguments
+    )
+    parts, size = x.shape[1] // length.itemsize, x.shape[1]
+    units = np.empty(size, np.float32)
+    grad_weight, grad_bias = grad_affine[thread, 0], grad_affine[thread, 1]
+    for row in range(len(x) * thread // threads, len(x) * (thread + 1) // threads):
+        first, centre, scale = row * parts, mean[row], inverse_std[row]
+        sums, products = full(0, length), full(0, length)
+        for part in range(parts):
+            h, slope = _gelu(load(x, first + part, length))
+            kept = _kept(seed, first + part, p, length) if p else full(1, length)
+            unit, grad = (h * kept - centre) * scale, load(grad_output, first + part, length)
+            store(units, part, unit)
+            store(grad_x, first + part, slope * kept * scale)
+            store(grad_weight, part, load(grad_weight, part, length) + grad * unit)
+            store(grad_bias, part, load(grad_bias, part, length) + grad)
+            grad = grad * load(weight, part, length)
+            sums += grad
+            products += grad * unit
+        offset, tilt = total(sums) / size, total(products) / size
+        for part in range(parts):
+            grad = load(grad_output, first + part, length) * load(weight, part, length)
+            unit = load(units, part, length)
+            grad = grad - offset - unit * tilt
+            store(
+                grad_output,
+                first + part,
+                unit * load(weight, part, length) + load(bias, part, length),
+            )
+            store(grad_x, first + part, grad * load(grad_x, first + part, length))
+
+
+@_kernel
+def scale_gelu(thread: int, threads: int, arguments: Any) -> None:
+    """GELU(z·scale + shift) into ``output``, and its slope into ``slopes`` unless that is empty."""
+    z, scale, shift, length, output, slopes = arguments
+    parts = z.shape[1] // length.itemsize
+    for row in range(len(z) * thread // threads, len(z) * (thread + 1) // threads):
+        for part in range(parts):
+            at = row * parts + part
+            h, slope = _gelu(
+                load(z, at, length) * load(scale, part, length) + load(shift, part, length)
+            )
+            store(output, at, h)
+            if len(slopes):
+                store(slopes, at, slope)
+
+
+@_kernel
+def drop(thread: int, threads: int, arguments: Any) -> None:
+    x, p, seed, length, output = arguments
+    parts = x.size // length.itemsize
+    for at in range(parts * thread // threads, parts * (thread + 1) // threads):
+        store(output, at, load(x, at, length) * _kept(seed, at, p, length))
+
+
+# Numba can neither cache a closure over a kernel nor take one as an argument, hence one each.
+@_parallel
+def _all_attend(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        attend(thread, threads, arguments)
+
+
+@_parallel
+def _all_attend_backward(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        attend_backward(thread, threads, arguments)
+
+
+@_parallel
+def _all_gelu_dropout_norm(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        gelu_dropout_norm(thread, threads, arguments)
+
+
+@_parallel
+def _all_gelu_dropout_norm_backward(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        gelu_dropout_norm_backward(thread, threads, arguments)
+
+
+@_parallel
+def _all_scale_gelu(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        scale_gelu(thread, threads, arguments)
+
+
+@_parallel
+def _all_drop(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        drop(thread, threads, arguments)
+
+
+ON_ALL_THREADS = {
+    drop: _all_drop,
+    attend: _all_attend,
+    attend_backward: _all_attend_backward,
+    gelu_dropout_norm: _all_gelu_dropout_norm,
+    gelu_dropout_norm_backward: _all_gelu_dropout_norm_backward,
+    scale_gelu: _all_scale_gelu,
+}
