@@ -6,7 +6,7 @@ inputs that are already padded and on the device.
 
 import tempfile
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import awkward as ak
@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 import skjet
 from benchmarks import samples
 from benchmarks.timing import best_seconds, peak_megabytes
+from skjet._training import heap
 from skjet.pretrained import from_weaver
 
 MODELS = ("ParticleNet", "ParT", "L-GATr-slim")
@@ -30,6 +31,8 @@ class Setup:
     threads: int
     batch_size: int
     steps: int
+    compile: bool | str = False  # skjet's
+    peer_heap: bool = False
 
     @property
     def half(self):
@@ -43,11 +46,11 @@ class Setup:
 
 
 def skjet_fit(setup):
-    X, y = setup.start()
+    X, y = replace(setup, steps=3 * setup.steps).start()  # so that set-up weighs as in a real fit
     idle = peak_megabytes(setup.device)
     params = {"batch_size": setup.batch_size, "max_epochs": 1, "validation_fraction": None}
     tagger = _pipeline(setup).set_params(**{f"net__{k}": v for k, v in params.items()})
-    tagger.fit(X[: setup.batch_size], y[: setup.batch_size])
+    tagger.fit(X[:16], y[:16])
     return len(y) / best_seconds(lambda: tagger.fit(X, y)), peak_megabytes(setup.device) - idle
 
 
@@ -57,7 +60,9 @@ def skjet_predict(setup, precision):
         tagger = _pipeline(setup).set_params(net__max_epochs=1).fit(X[:64], y[:64])
     else:
         tagger = from_weaver(_peer(setup).state_dict(), "kin")
-    tagger.set_params(net__device=setup.device, net__precision=precision)
+    tagger.set_params(
+        net__device=setup.device, net__precision=precision, net__compile=setup.compile
+    )
     return len(y) / best_seconds(lambda: tagger.predict_proba(X), 4)
 
 
@@ -67,7 +72,7 @@ def peer_fit(setup, compiled):
     idle = peak_megabytes(setup.device)
     inputs = [*_arguments(network, X, setup.device), torch.tensor(y, device=setup.device).long()]
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
-    run = torch.compile(network) if compiled else network
+    run = torch.compile(network, dynamic=True) if compiled else network
 
     def epoch(batch_size):
         for *arguments, labels in zip(*(x.split(batch_size) for x in inputs), strict=True):
@@ -76,7 +81,7 @@ def peer_fit(setup, compiled):
                 torch.nn.functional.cross_entropy(run(*arguments), labels).backward()
             optimizer.step()
 
-    seconds = best_seconds(lambda: epoch(setup.batch_size), 2 + compiled)
+    seconds = best_seconds(lambda: epoch(setup.batch_size))
     return len(y) / seconds, peak_megabytes(setup.device) - idle
 
 
@@ -92,11 +97,9 @@ def peer_predict(setup, compiled):
             for arguments in zip(*(x.split(batch_size) for x in inputs), strict=True):
                 run(*arguments).softmax(1)
 
-    sizes = (1, 4, 16) if setup.device == "cpu" else (512, 2048)
-    seconds = min(
-        best_seconds(lambda n=n: predict(n)) for n in sizes[compiled and len(sizes) > 2 :]
-    )
-    return len(y) / seconds
+    # The best of these; a batch of one would need a compilation of its own.
+    sizes = (512, 2048) if setup.device != "cpu" else (4, 16) if compiled else (1, 4, 16)
+    return len(y) / min(best_seconds(lambda n=n: predict(n)) for n in sizes)
 
 
 def peer_onnx(setup):
@@ -133,13 +136,18 @@ def _pipeline(setup):
         "L-GATr-slim": [skjet.LGATrSlimClassifier()],
     }[setup.model]
     tagger = make_pipeline(skjet.JetConstituentFeaturizer(), *steps)
-    tagger.steps[-1] = ("net", steps[-1].set_params(device=setup.device, verbose=0, random_state=0))
+    tagger.steps[-1] = (
+        "net",
+        steps[-1].set_params(device=setup.device, compile=setup.compile, verbose=0, random_state=0),
+    )
     return tagger
 
 
 def _peer(setup, **options):
     from benchmarks import peers
 
+    if setup.peer_heap:
+        heap._configure(heap._KEEP)
     if setup.model == "L-GATr-slim":
         return peers.PaddedLGATrSlim()
     build = peers.weaver_part if setup.model == "ParT" else peers.weaver_particlenet

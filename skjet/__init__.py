@@ -1,48 +1,9 @@
 """Jet tagging for LHC physics as scikit-learn estimators."""
 
-from skjet import datasets, metrics, pretrained
-from skjet._jets import as_jets
-from skjet._model_file import load, save
-from skjet._training.net import StopTraining
-from skjet._version import __version__
-from skjet.classifiers import (
-    EFNClassifier,
-    LGATrSlimClassifier,
-    LorentzNetClassifier,
-    ParTClassifier,
-    ParticleNetClassifier,
-    ParticleNetLiteClassifier,
-    PCNNClassifier,
-    PFNClassifier,
-    ResNeXtClassifier,
-)
-from skjet.preprocessing import (
-    JetConstituentFeaturizer,
-    JetImager,
-    JetObservables,
-    PairwiseInteractionEncoder,
-)
+import lazy_loader
 
-__all__ = [
-    "EFNClassifier",
-    "JetConstituentFeaturizer",
-    "JetImager",
-    "JetObservables",
-    "LGATrSlimClassifier",
-    "LorentzNetClassifier",
-    "PCNNClassifier",
-    "PFNClassifier",
-    "PairwiseInteractionEncoder",
-    "ParTClassifier",
-    "ParticleNetClassifier",
-    "ParticleNetLiteClassifier",
-    "ResNeXtClassifier",
-    "StopTraining",
-    "__version__",
-    "as_jets",
-    "datasets",
-    "load",
-    "metrics",
-    "pretrained",
-    "save",
-]
+import skjet._jets.flat  # registers the canonical array's behaviour  # noqa: F401
+from skjet._version import __version__  # noqa: F401
+
+# The public names are in __init__.pyi. They load on first use, since torch takes seconds.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

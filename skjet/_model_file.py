@@ -14,6 +14,7 @@ from skjet import classifiers, preprocessing
 from skjet._archive import file
 from skjet._archive.codec import Codec, NotStorableError
 from skjet._version import __version__
+from skjet.classifiers._fine_tuning import bare_copy, unwrap
 
 FORMAT = "skjet model"
 FORMAT_VERSION = 1
@@ -35,7 +36,7 @@ def save(estimator: BaseEstimator, path: str | os.PathLike) -> None:
     """
     codec = _ModelCodec()
     document = {"skjet": __version__, "estimator": codec.encode(estimator, "model")}
-    check_is_fitted(estimator)
+    _check_usable(estimator)
     file.write(Path(path), FORMAT, FORMAT_VERSION, document, codec.tensors)
 
 
@@ -45,7 +46,38 @@ def load(path: str | os.PathLike) -> Any:
     return _ModelCodec(tensors).decode(document["estimator"])
 
 
+def _check_usable(estimator: Any) -> None:
+    """A refit that failed halfway must not replace a good file."""
+    steps = (
+        [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
+    )
+    features = None
+    for step in steps:
+        if isinstance(step, BaseEstimator):
+            check_is_fitted(step)
+        if isinstance(step, preprocessing.JetConstituentFeaturizer):
+            features = step._description()
+        if features and features != getattr(step, "input_spec_", {}).get("features", features):
+            raise ValueError(
+                "The pipeline's featurizer no longer gives the features that its network was "
+                "trained on. Fit the pipeline again before saving it."
+            )
+
+
 class _ModelCodec(Codec):
+    def __init__(self, tensors: dict[str, torch.Tensor] | None = None) -> None:
+        super().__init__(tensors)
+        self._stored: dict[tuple, Any] = {}
+
+    def encode(self, value: Any, where: str) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return super().encode(value, where)
+        # An imported model shares its weights with its own ``pretrained``.
+        key = value.data_ptr(), value.shape, value.dtype
+        if key not in self._stored:
+            self._stored[key] = super().encode(value, where)
+        return self._stored[key]
+
     def encode_object(self, value: Any, where: str) -> Any:
         if any(value is optimizer for optimizer in _TORCH_OPTIMIZERS.values()):
             return {"optimizer": value.__name__}
@@ -54,6 +86,8 @@ class _ModelCodec(Codec):
             raise NotStorableError(f"Cannot save {value!r} at {where}. {_cure(value, where)}")
         params = value.get_params(deep=False)
         params.pop("memory", None)  # a cache of pickles, on this machine only
+        if hasattr(source := unwrap(params.get("pretrained")), "architecture_"):
+            params["pretrained"] = bare_copy(source)
         state = value._fitted_state() if name in _OWN else {}
         encoded = [self.encode(params, where), self.encode(state, where)]
         return {"estimator": [name, *encoded]}

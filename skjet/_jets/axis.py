@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 from skjet._jets.fields import KINEMATIC, canonical_name, missing_momentum_fields
 from skjet._jets.flat import FlatJets
 from skjet._jets.momenta import to_cartesian
-from skjet.physics.lorentz import P4
+from skjet.physics import P4
 
 _JET_FIELD = re.compile(r"(?:(jet|fjet|fatjet)[_.]?)?(.+)", re.IGNORECASE)
 _CURE = "Correct the field, or pass jet_axis='constituents' to use the sum of the constituents."
@@ -20,10 +21,15 @@ def stored_axis(jets: FlatJets) -> np.ndarray | None:
     The last column is left out where neither energy nor mass is stored.
     """
     by_prefix: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    records = [f for f, x in jets.per_jet.items() if x.fields and x.minmax_depth == (1, 1)]
+    nested = {f"{f}.{n}": jets.per_jet[f][n] for f in records for n in jets.per_jet[f].fields}
+    jets = replace(jets, per_jet=jets.per_jet | nested)
     for field in jets.per_jet:
-        match = _JET_FIELD.fullmatch(field)
-        if match and (name := canonical_name(match[2])) in KINEMATIC:
-            by_prefix[(match[1] or "").lower()][name].append(field)
+        if match := _JET_FIELD.fullmatch(field):
+            # A bare y is the label, more often than not.
+            name = "rapidity" if match[1] and match[2].lower() == "y" else canonical_name(match[2])
+            if name in KINEMATIC:
+                by_prefix[(match[1] or "").lower()][name].append(field)
     complete = [names for names in by_prefix.values() if not missing_momentum_fields(names)]
     if not complete:
         return None
@@ -40,5 +46,6 @@ def stored_axis(jets: FlatJets) -> np.ndarray | None:
         if (bad := invalid & occupied).any():
             jet = bad.argmax()
             raise ValueError(f"{complete[0][name][0]!r} is {values[jet]} in jet {jet}. {_CURE}")
-    p4 = to_cartesian(given)
+    with np.errstate(all="ignore"):  # an absurd axis is refused when it meets the constituents
+        p4 = to_cartesian(given)
     return np.stack([p4[name] for name in (P4 if given.keys() & {"E", "mass"} else P4[:3])], 1)

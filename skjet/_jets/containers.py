@@ -1,6 +1,7 @@
 """Lists, tables and NumPy arrays to awkward arrays, whatever their fields mean."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Number
 from typing import Any
 
 import awkward as ak
@@ -59,13 +60,18 @@ def _from_columns(columns: dict[str, ak.Array]) -> ak.Array:
 def _from_series(series: Any) -> ak.Array:
     import pyarrow as pa
 
-    if not isinstance(series.dtype, np.dtype):
+    if series.dtype.kind == "O" and hasattr(series.array, "__arrow_array__"):
         return ak.from_arrow(pa.array(series))
-    values = series.to_numpy()
-    if values.dtype == object and len(values) and isinstance(values[0], list | np.ndarray):
+    if series.dtype.kind in "biuf":
+        return _from_numpy(np.asarray(series))
+    values = np.asarray(series)
+    first = values[0] if len(values) else None
+    if isinstance(first, list | tuple | np.ndarray):
         # from_pandas would turn NaN into a missing particle, which counts as padding.
         return ak.from_arrow(pa.array(values, from_pandas=False))
-    return _convert(values)
+    if values.dtype != object or isinstance(first, ak.Array | ak.Record | dict | Number | None):
+        return _convert(values)
+    return _from_numpy(values.astype(str))  # intervals, paths and the like ride along as text
 
 
 def _from_list(jets: Sequence[Any]) -> ak.Array:

@@ -12,7 +12,7 @@ from skjet._jets.containers import to_awkward
 from skjet._jets.fields import KINEMATIC, canonical_particle_names, missing_momentum_fields
 from skjet._jets.flat import NOTES_KEY, FlatJets
 from skjet._jets.momenta import to_cartesian
-from skjet.physics.lorentz import P4
+from skjet.physics import P4
 
 _CHUNK = 1 << 15  # particles; keeps temporaries in cache
 _POLAR = ("pt", "eta", "phi")
@@ -56,7 +56,7 @@ def flatten_jets(
 ) -> FlatJets:
     """Validate jets as :func:`as_jets` does, and return their flat buffers."""
     array = to_awkward(X, columns)
-    if not array.fields:
+    if not array.fields or (not len(array) and array.layout.minmax_depth[1] < 2):
         return FlatJets(np.zeros(1, np.int64), {name: np.empty(0, np.float32) for name in P4})
     particle_columns, per_jet = split_fields(array.layout, collection)
     offsets, values = read_columns(particle_columns)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skjet._jets.flat import offsets_from, ranges
-from skjet.physics.lorentz import P4
+from skjet.physics import P4
 
 
 def hardest_first(

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from skjet._jets.flat import FlatJets, chunk_slices, offsets_from, ranges
-from skjet.nn.packing import JetBatch, Packing
+from skjet._training.compiling import align_totals
+from skjet.nn.packing import JetBatch, Packing, to_device
 
 # At inference a batch holds this many particles, whatever the size of the jets.
 _PARTICLES_PER_BATCH = {"cpu": 1 << 12}
@@ -20,17 +21,21 @@ _PARTICLES_PER_ACCELERATOR_BATCH = 1 << 16
 class Inputs(ABC):
     """The rows that a network can be run on."""
 
-    #: Roughly what each row costs: its number of particles.
+    #: Each row's number of particles.
     sizes: np.ndarray
-    #: What even an empty row costs, in the same unit.
+    #: For sizing batches at inference: what each particle and each row cost, in usual particles.
+    particle_cost: int = 1
     fixed_cost: int = 0
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     @abstractmethod
-    def take(self, rows: np.ndarray, device: torch.device) -> Any:
+    def take(self, rows: np.ndarray, device: torch.device, compiled: bool = False) -> Any:
         """The network's argument for these rows."""
+
+    def keep_on(self, device: torch.device, max_bytes: int) -> None:  # noqa: B027
+        """Copy the inputs to the device once, if that takes no more than ``max_bytes``."""
 
 
 class JetInputs(Inputs):
@@ -39,13 +44,22 @@ class JetInputs(Inputs):
         self.particles = {name: jets.particles[name] for name in fields}
         self.per_jet: dict[str, np.ndarray] = {}
         self.pair_formulas: dict[str, Any] = {}
+        self.resident: dict[str, Tensor] = {}
 
-    def take(self, rows: np.ndarray, device: torch.device) -> JetBatch:
+    def keep_on(self, device: torch.device, max_bytes: int) -> None:
+        if not self.resident and sum(x.nbytes for x in self.particles.values()) <= max_bytes:
+            self.resident = {n: torch.tensor(x, device=device) for n, x in self.particles.items()}
+
+    def take(self, rows: np.ndarray, device: torch.device, compiled: bool = False) -> JetBatch:
         counts = self.sizes[rows]
         index = ranges(self.offsets[rows], counts)
-        tensors = {n: to_device(x.take(index, axis=0), device) for n, x in self.particles.items()}
-        tensors |= {name: to_device(x[rows], device) for name, x in self.per_jet.items()}
-        packing = Packing.from_counts(torch.from_numpy(counts), device)
+        if self.resident:
+            there = _send(index, device)
+            tensors = {name: x.index_select(0, there) for name, x in self.resident.items()}
+        else:
+            tensors = {n: _send(x.take(index, axis=0), device) for n, x in self.particles.items()}
+        tensors |= {name: _send(x[rows], device) for name, x in self.per_jet.items()}
+        packing = Packing.from_counts(torch.from_numpy(counts), device, compiled)
         return JetBatch(packing, tensors, self.pair_formulas)
 
 
@@ -79,36 +93,41 @@ class Batch:
         return len(self.rows)
 
 
-def shuffled_batches(examples: Examples, batch_size: int, seed: list[int]) -> Iterator[np.ndarray]:
+def shuffled_batches(
+    examples: Examples, batch_size: int, seed: list[int], aligned: bool = False
+) -> Iterator[np.ndarray]:
     """Random batches of near-equal size, each sorted by multiplicity.
 
     Sorting across batches would leak labels through batch norm, since they correlate.
     """
     order = np.random.default_rng(seed).permutation(examples.rows)
-    for rows in np.array_split(order, count_batches(len(order), batch_size)):
-        yield _by_size(examples.inputs, rows)
+    batches = np.array_split(order, count_batches(len(order), batch_size))
+    if aligned:  # the batches are views, so they follow
+        align_totals(order, examples.inputs.sizes, np.cumsum([len(rows) for rows in batches]))
+    return (_by_size(examples.inputs, rows) for rows in batches)
 
 
 def inference_batches(examples: Examples, device: torch.device) -> Iterator[np.ndarray]:
     rows = _by_size(examples.inputs, examples.rows)
     budget = _PARTICLES_PER_BATCH.get(device.type, _PARTICLES_PER_ACCELERATOR_BATCH)
-    for chunk in chunk_slices(
-        offsets_from(examples.inputs.sizes[rows] + examples.inputs.fixed_cost + 1), budget
-    ):
+    costs = examples.inputs.sizes[rows] * examples.inputs.particle_cost + examples.inputs.fixed_cost
+    for chunk in chunk_slices(offsets_from(costs + 1), budget):
         yield rows[chunk]
 
 
-def load(examples: Examples, rows: np.ndarray, device: torch.device) -> tuple[Batch, Tensor]:
-    y, weight = to_device(examples.y[rows], device), to_device(examples.weight[rows], device)
-    return Batch(examples.inputs.take(rows, device), rows, weight), y
+def load(
+    examples: Examples, rows: np.ndarray, device: torch.device, compiled: bool
+) -> tuple[Batch, Tensor]:
+    y, weight = _send(examples.y[rows], device), _send(examples.weight[rows], device)
+    return Batch(examples.inputs.take(rows, device, compiled), rows, weight), y
 
 
 def count_batches(n_rows: int, batch_size: int) -> int:
     return -(-n_rows // batch_size)
 
 
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
+def _send(array: np.ndarray, device: torch.device) -> Tensor:
+    return to_device(torch.from_numpy(array), device)
 
 
 def _by_size(inputs: Inputs, rows: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Where and in what precision networks run."""
 
+import multiprocessing
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +10,7 @@ import torch
 
 def resolve_device(device: str | torch.device) -> torch.device:
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = _own_gpu() if torch.cuda.is_available() else "cpu"
     try:
         resolved = torch.device(device)
     except RuntimeError:
@@ -21,6 +23,17 @@ def resolve_device(device: str | torch.device) -> torch.device:
             "Set device='auto' or 'cpu'."
         )
     return resolved
+
+
+def _own_gpu() -> str:
+    """The workers of a search are numbered, and take the GPUs in turn."""
+    worker = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
+    return f"cuda:{(int(worker[1]) - 1) % torch.cuda.device_count()}" if worker else "cuda"
+
+
+def spare_bytes(device: torch.device) -> int:
+    """What a data set may take of a GPU's memory; the rest is for the activations."""
+    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else -1
 
 
 def is_present(device: str | torch.device) -> bool:

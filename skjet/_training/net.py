@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,9 @@ from torch import Tensor
 
 from skjet._training import data, heap
 from skjet._training.checkpoint import Checkpoint
+from skjet._training.compiling import compiled
 from skjet._training.data import Batch, Examples
-from skjet._training.device import seed_torch, uses_bfloat16
+from skjet._training.device import seed_torch, spare_bytes, uses_bfloat16
 from skjet.nn.packing import full_precision
 
 
@@ -34,20 +36,29 @@ class _Loader:
             # All randomness follows from the seed and the epoch, so none has to be carried over.
             seed = [net.seed, len(net.history)]
             seed_torch(int(np.random.SeedSequence(seed).generate_state(1)[0]), device)
-            batches = data.shuffled_batches(self.examples, net.batch_size, seed)
+            batches = data.shuffled_batches(
+                self.examples, net.batch_size, seed, net.compile == "graphs"
+            )
         else:
             batches = data.inference_batches(self.examples, device)
-        return (data.load(self.examples, rows, device) for rows in batches)
+        return (data.load(self.examples, rows, device, bool(net.compile)) for rows in batches)
 
 
 class TaggerNet(ClassifierMixin, NeuralNet):
     """A ``NeuralNet`` on :class:`Examples`. Its classes are the indices into ``classes_``."""
 
     def __init__(
-        self, module: Any, criterion: Any, *, seed: int = 0, precision: str = "auto", **kwargs: Any
+        self,
+        module: Any,
+        criterion: Any,
+        *,
+        seed: int = 0,
+        precision: str = "auto",
+        sync_every: int = 1,
+        **kwargs: Any,
     ) -> None:
         super().__init__(module, criterion, **kwargs)
-        self.seed, self.precision = seed, precision
+        self.seed, self.precision, self.sync_every = seed, precision, sync_every
 
     @property
     def classes_(self) -> np.ndarray:
@@ -62,7 +73,10 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         """Like ``partial_fit``, which would swallow Ctrl-C and return a half-trained model."""
         self.steps_done, self.stopped = 0, False
         self.n_steps = self.max_epochs * data.count_batches(len(train), self.batch_size)
-        self.notify("on_train_begin", X=train, y=train.y)
+        device = torch.device(self.device)
+        for examples in filter(None, (train, valid)):
+            examples.inputs.keep_on(device, spare_bytes(device))
+        self.notify("on_train_begin", X=train, y=train.y, dataset_valid=valid)
         if checkpoint:
             checkpoint.restore(self)
         with heap.reusing_memory():
@@ -98,14 +112,46 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         if stop:
             raise StopTraining
 
-    def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
-        self.steps_done += training
-        name = "train_loss" if training else "valid_loss"
-        if not math.isfinite(loss := self.history[-1]["batches"][-1][name]):
-            raise FloatingPointError(
-                f"{name} became {loss} in epoch {len(self.history)}, so no model was fitted. "
-                "Lower lr, and check custom features and sample weights for huge values."
-            )
+    def run_single_epoch(
+        self, iterator: _Loader | None, training: bool, prefix: str, step_fn: Callable, **_: Any
+    ) -> None:
+        """skorch's own would wait for the device at every step, to read the loss."""
+        if iterator is None:
+            return
+        pending: list[tuple[dict, Tensor]] = []
+        for batch in iterator:
+            self.notify("on_batch_begin", batch=batch, training=training)
+            step = step_fn(batch)
+            self.steps_done += training
+            self.history.record_batch(f"{prefix}_batch_size", len(batch[0]))
+            pending.append((self.history[-1]["batches"][-1], step["loss"].detach()))
+            if len(pending) >= self.sync_every:
+                self._record_losses(pending, f"{prefix}_loss")
+            self.notify("on_batch_end", batch=batch, training=training, **step)
+        self._record_losses(pending, f"{prefix}_loss")
+        count = sum(f"{prefix}_loss" in record for record in self.history[-1]["batches"])
+        self.history.record(f"{prefix}_batch_count", count)
+
+    def _record_losses(self, pending: list[tuple[dict, Tensor]], name: str) -> None:
+        losses = torch.stack([loss for _, loss in pending]).tolist() if pending else []
+        for (record, _), loss in zip(pending, losses, strict=True):
+            if not math.isfinite(loss):
+                raise FloatingPointError(
+                    f"{name} became {loss} in epoch {len(self.history)}, so no model was fitted. "
+                    "Lower lr, and check custom features and sample weights for huge values."
+                )
+            record[name] = loss
+        pending.clear()
+
+    def loss_on(self, examples: Examples) -> float:
+        batches = self.get_iterator(examples)
+        return float(sum(self.validation_step(b)["loss"] * len(b[0]) for b in batches)) / len(
+            examples
+        )
+
+    def torch_compile(self, module: Any, name: str) -> Any:
+        """skorch would wrap the module and so rename its weights. Calls are compiled instead."""
+        return module
 
     def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         return X
@@ -126,14 +172,17 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     def evaluate(self, function: Callable[[Any], Tensor], inputs: data.Inputs) -> np.ndarray:
         """Apply a method of the module to all the inputs, and return the results in their order."""
         self.module_.eval()
-        result = None
+        result, order, done = None, [], 0
         for batch, _ in self.get_iterator(Examples.unlabelled(inputs)):
-            values = self._run(function, batch).cpu().numpy()
+            values = self._run(function, batch)
             if result is None:
-                result = np.empty((len(inputs), *values.shape[1:]), values.dtype)
-            result[batch.rows] = values
+                result = values.new_empty(len(inputs), *values.shape[1:])
+            # Left on the device, so that the host can prepare the next batch meanwhile.
+            result[done : done + len(batch)] = values
+            order.append(batch.rows)
+            done += len(batch)
         assert result is not None  # even no inputs make one batch
-        return result
+        return result.cpu().numpy()[np.argsort(np.concatenate(order))]
 
     def predict_proba(self, X: Examples) -> np.ndarray:
         """For scoring callbacks, which replace ``forward_iter`` with the epoch's own outputs."""
@@ -144,6 +193,9 @@ class TaggerNet(ClassifierMixin, NeuralNet):
 
     def _run(self, function: Callable[[Any], Tensor], batch: Batch) -> Tensor:
         device = torch.device(self.device)
-        half = uses_bfloat16(self.precision, device, self.module_.training)
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        training = self.module_.training
+        half = uses_bfloat16(self.precision, device, training)
+        # Only training batches have the recurring shapes that CUDA graphs need.
+        function = compiled(function, self.compile if training else bool(self.compile))
+        with torch.autocast(device.type, torch.bfloat16) if half else nullcontext():
             return full_precision(function(batch.inputs))

@@ -80,6 +80,11 @@ def _class_factors(
     totals = np.bincount(y, weight, minlength=len(classes))
     if not weight.any():
         raise ValueError("All sample weights are zero. At least two classes need some weight.")
+    if absent := classes[np.bincount(y, minlength=len(classes)) == 0].tolist():
+        raise ValueError(
+            f"y has no jets of the classes {absent}, which warm_start keeps. To train on other "
+            "classes, fine-tune with pretrained=."
+        )
     if (totals <= 0).any():
         raise ValueError(
             f"The weights of class {classes.tolist()[totals.argmin()]!r} sum to {totals.min():g}. "

@@ -18,6 +18,8 @@ from skjet._training.net import TaggerNet
 from skjet._training.optimizers import OPTIMIZERS
 from skjet._training.schedules import SCHEDULES
 
+_STEPS_BETWEEN_SYNCS = 100
+
 
 def build_net(module: torch.nn.Module, seed: int, history: list[dict], **options: Any) -> TaggerNet:
     net = TaggerNet(module, WeightedCrossEntropy, seed=seed, train_split=None, **options)
@@ -40,6 +42,7 @@ def train(
     batch_size = settings._resolve_batch_size(len(training))
     n_steps = settings.max_epochs * count_batches(len(training), batch_size)
     name = type(settings).__name__
+    device = resolve_device(settings.device)
     lr, head_lr = settings._resolve_rates()
     with tqdm(total=n_steps, desc=name, unit="step", disable=not _shows_bar(settings)) as bar:
         net = build_net(
@@ -55,8 +58,11 @@ def train(
             callbacks=[*_callbacks(settings), ("progress", Progress(bar))],
             callbacks__print_log__keys_ignored=["restored"],
             verbose=settings.verbose != "auto" and settings.verbose > 1,
-            device=str(resolve_device(settings.device)),
+            device=str(device),
             precision=settings.precision,
+            compile=settings.compile,
+            # Users' callbacks may read each step's loss, as they can with skorch.
+            sync_every=1 if device.type == "cpu" or settings.callbacks else _STEPS_BETWEEN_SYNCS,
         )
         return net.train(training, valid, checkpoint)
 

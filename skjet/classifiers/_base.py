@@ -17,11 +17,11 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 
+from skjet._fingerprint import fingerprint
 from skjet._training import targets
 from skjet._training.checkpoint import Checkpoint, epoch_rows
 from skjet._training.data import Examples, Inputs
 from skjet._training.device import is_present, private_random_state, resolve_device
-from skjet._training.fingerprint import fingerprint
 from skjet._training.net import TaggerNet
 from skjet._training.optimizers import OPTIMIZERS
 from skjet._training.schedules import SCHEDULES
@@ -61,6 +61,9 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         ``"auto"`` is CUDA where there is one.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
         ``"auto"`` is float32, except for training on a GPU that has bfloat16.
+    compile : bool or "graphs", default=False
+        Run the network through ``torch.compile``; with ``"graphs"``, train with CUDA graphs too.
+        Meant for GPUs: on a CPU it needs a C++ compiler and replaces skjet's own kernels.
     random_state : int, RandomState or None, default=None
         Fits on a CPU repeat bit for bit, given the same number of threads.
     verbose : int or "auto", default="auto"
@@ -69,7 +72,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         Start from the fitted weights, and run the schedule for ``max_epochs`` more epochs.
     pretrained : str, path or fitted estimator, optional
         Fine-tune a published model (by name), a file from :func:`skjet.save` or a fitted pipeline.
-        Its architecture is taken over, with a new output layer unless the classes are the same.
+        It must have this architecture. The output layer is new unless the classes are the same.
     head_lr_factor : float, default=50
         With ``pretrained``, the output layer learns this many times faster than the rest.
     freeze_backbone : bool, default=False
@@ -99,6 +102,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     callbacks: list | None = None
     device: str | torch.device = "auto"
     precision: str = "auto"
+    compile: bool | str = False
     random_state: int | np.random.RandomState | None = None
     verbose: int | str = "auto"
     warm_start: bool = False
@@ -126,6 +130,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         "callbacks": [list, tuple, None],
         "device": [str, torch.device],
         "precision": [StrOptions({"auto", "float32", "bfloat16"})],
+        "compile": ["boolean", StrOptions({"graphs"})],
         "random_state": ["random_state"],
         "verbose": ["verbose", StrOptions({"auto"})],
         "warm_start": ["boolean"],
@@ -171,8 +176,10 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         """
         self._validate_params()
         warm = self.warm_start and self.__sklearn_is_fitted__()
-        source, architecture = self._starting_point(warm)
+        source, architecture = self._starting_point(warm), self._architecture()
         inputs, spec = self._read(X, "X", source and source.input_spec_, architecture)
+        if source:
+            _fine_tuning.check_functions(spec, source)
         y = targets.check_labels(y, len(inputs))
         classes = self.classes_ if warm else targets.find_classes(y)
         training, valid = targets.examples(inputs, y, sample_weight, classes), None
@@ -192,7 +199,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
             training, valid, classes, self.class_weight, self.validation_fraction, seed
         )
         with private_random_state(seed, resolve_device(self.device)):
-            module = replace(self, **architecture)._build_module(spec, len(classes))
+            module = self._build_module(spec, len(classes))
             if source:
                 _fine_tuning.inherit_weights(module, source, classes)
             module.freeze(self.freeze_backbone)
@@ -285,12 +292,13 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         return result
 
     def _ready_net(self) -> TaggerNet:
-        """The net, following ``device`` and ``precision`` as they are now."""
+        """The net, following ``device``, ``precision`` and ``compile`` as they are now."""
         self._validate_params()
         device = resolve_device(self.device)
         if self.net_.device != str(device):
             self.module_.to(device)
         self.net_.device, self.net_.precision = str(device), self.precision
+        self.net_.compile = self.compile
         return self.net_
 
     def _architecture(self) -> dict[str, Any]:
@@ -298,20 +306,15 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         shared = {f.name for f in fields(NetworkClassifier)}
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in shared}
 
-    def _starting_point(self, warm: bool) -> tuple[Any, dict[str, Any]]:
-        """The fitted classifier to take weights from, if any, and the architecture to build."""
-        if self.pretrained is not None:
-            source = self if warm else _fine_tuning.resolve_source(self)
-            return source, _fine_tuning.inherited_architecture(self, source)
-        if self.freeze_backbone and not warm:
-            raise ValueError("freeze_backbone would keep random weights. Set pretrained too.")
-        now = self._architecture()
-        if warm and (changed := _fine_tuning.changed_parameters(now, self.architecture_)):
-            raise ValueError(
-                f"warm_start continues the fitted network, but {changed} changed since. Restore "
-                "them, or set warm_start=False."
-            )
-        return self if warm else None, now
+    def _starting_point(self, warm: bool) -> Any:
+        """The fitted classifier to take weights from, if any."""
+        if not warm and self.pretrained is None:
+            if self.freeze_backbone:
+                raise ValueError("freeze_backbone would keep random weights. Set pretrained too.")
+            return None
+        source = self if warm else _fine_tuning.resolve_source(self)
+        _fine_tuning.check_architecture(self, source)
+        return source
 
     def _checkpoint(
         self, training: Examples, valid: Examples | None, classes: Any, spec: dict, source: Any

@@ -11,7 +11,7 @@ from skjet._training.data import JetInputs
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
 from skjet.nn.deep_sets import EnergyFlow, ParticleFlow
 from skjet.nn.tagger import Backbone
-from skjet.physics.lorentz import P4
+from skjet.physics import P4
 
 
 @dataclass(repr=False, eq=False)
@@ -60,7 +60,7 @@ class EFNClassifier(PFNClassifier):
     """
 
     def _inputs(self, jets: FlatJets, name: str, architecture: dict) -> tuple[JetInputs, dict]:
-        return JetInputs(jets, P4), {}
+        return JetInputs(jets, P4), {"features": jets.notes.get("features", [])}
 
     def _build_backbone(self, spec: dict) -> Backbone:
         return EnergyFlow(positive_ints(self.channels, "channels", 1))

@@ -15,7 +15,7 @@ from skjet.classifiers._jet_base import JetClassifier
 from skjet.nn.lgatr_slim import LGATrSlim
 from skjet.nn.lorentznet import LorentzNet
 from skjet.nn.tagger import Backbone
-from skjet.physics.lorentz import P4
+from skjet.physics import P4
 
 _MAX_LORENTZNET_PARTICLES = 512  # one such jet's edges take 3 GB in training
 
@@ -70,6 +70,7 @@ class LorentzNetClassifier(_EquivariantClassifier):
     weight_decay: float = 0.01
     schedule: str | Callable[[float], float] = "cosine_restarts"
 
+    _paper_batch_size: ClassVar[int] = 32  # on each of its four GPUs; 128 jets would take 15 GB
     _parameter_constraints: ClassVar[dict] = _EquivariantClassifier._parameter_constraints | {
         "width": [POSITIVE_INT],
         "step": [Interval(Real, 0, None, closed="left")],
@@ -81,7 +82,9 @@ class LorentzNetClassifier(_EquivariantClassifier):
                 f"Jet {counts.argmax()} of {name} has {counts.max()} particles; LorentzNet's limit "
                 f"is {_MAX_LORENTZNET_PARTICLES}. Keep the hardest with JetConstituentFeaturizer()."
             )
-        return super()._inputs(jets, name, architecture)
+        inputs, spec = super()._inputs(jets, name, architecture)
+        inputs.particle_cost = 6  # each has an edge to every other
+        return inputs, spec
 
     def _build_backbone(self, spec: dict) -> Backbone:
         n_features = len(spec["features"])

@@ -1,7 +1,6 @@
 """Where a fine-tuned network starts from."""
 
 import os
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -30,8 +29,10 @@ def resolve_source(classifier: Any) -> Any:
                 f"pretrained={source!r} is neither a file from skjet.save nor one of {PUBLISHED}."
             )
         source = load(source)
-    while isinstance(source, Pipeline | FrozenEstimator):
-        source = source[-1] if isinstance(source, Pipeline) else source.estimator
+    if (source := unwrap(source)) is classifier:
+        raise ValueError(
+            "A model cannot be its own source. Use warm_start=True, or clone it first."
+        )
     if getattr(type(source), "_build_backbone", None) is not type(classifier)._build_backbone:
         raise ValueError(
             f"{type(classifier).__name__} cannot start from a {type(source).__name__}. Use a "
@@ -45,18 +46,37 @@ def resolve_source(classifier: Any) -> Any:
     return source
 
 
-def inherited_architecture(classifier: Any, source: Any) -> dict[str, Any]:
-    """The source's architecture. The user's parameters must be at their defaults or equal it."""
-    defaults = {field.name: field.default for field in fields(classifier)}
-    own = classifier._architecture()
-    for name, value in own.items():
-        allowed = defaults[name], source.architecture_[name]
-        if name not in _FREE and not any(same_value(value, other) for other in allowed):
-            raise ValueError(
-                f"{name}={value!r}, but the pretrained network has {name}={allowed[1]!r}. "
-                "Fine-tuning keeps the architecture; leave the parameter at its default."
-            )
-    return source.architecture_ | {name: own[name] for name in _FREE if name in own}
+def check_architecture(classifier: Any, source: Any) -> None:
+    """Adopting the source's silently would make a search over these parameters meaningless."""
+    now, before = classifier._architecture(), source.architecture_
+    changed = [n for n in now if n not in _FREE and not _same_value(now[n], before[n])]
+    if changed:
+        whose = "fitted" if source is classifier else "pretrained"
+        settings = ", ".join(f"{name}={before[name]!r}" for name in changed)
+        raise ValueError(
+            f"Training goes on from the {whose} network, which has {settings}. Set that too."
+        )
+
+
+def check_functions(spec: dict, source: Any) -> None:
+    if spec.get("functions") != source.input_spec_.get("functions"):
+        raise ValueError(
+            "Your own feature functions differ from those that the network was trained on. Reuse "
+            "the transformers of its pipeline."
+        )
+
+
+def bare_copy(source: Any) -> Any:
+    """A classifier with the source's network and none of its training parameters."""
+    bare = type(source)(**source.architecture_)
+    vars(bare).update({name: x for name, x in vars(source).items() if name.endswith("_")})
+    return bare
+
+
+def unwrap(source: Any) -> Any:
+    while isinstance(source, Pipeline | FrozenEstimator):
+        source = source[-1] if isinstance(source, Pipeline) else source.estimator
+    return source
 
 
 def inherit_weights(module: Tagger, source: Any, classes: np.ndarray) -> None:
@@ -67,12 +87,10 @@ def inherit_weights(module: Tagger, source: Any, classes: np.ndarray) -> None:
     module.load_state_dict(state)
 
 
-def changed_parameters(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
-    return [name for name in now if name not in _FREE and not same_value(now[name], before[name])]
-
-
-def same_value(a: Any, b: Any) -> bool:
-    """Equality that does not tell lists, tuples and arrays apart."""
-    if all(isinstance(x, list | tuple | np.ndarray) for x in (a, b)):
-        return len(a) == len(b) and all(map(same_value, a, b))
-    return np.ndim(a == b) == 0 and bool(a == b)
+def _same_value(a: Any, b: Any) -> bool:
+    """Equality that does not tell lists, tuples, arrays and a lone item apart."""
+    kinds = list | tuple | np.ndarray
+    if not isinstance(a, kinds) and not isinstance(b, kinds):
+        return bool(a == b)
+    a, b = (x if isinstance(x, kinds) else [x] for x in (a, b))
+    return len(a) == len(b) and all(map(_same_value, a, b))

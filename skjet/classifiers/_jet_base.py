@@ -52,10 +52,12 @@ class JetClassifier(NetworkClassifier):
     ) -> tuple[Inputs, dict]:
         jets = flatten_jets(X)
         inputs, found = self._inputs(jets, name, architecture)
-        if spec is not None and found != spec:
+        # Digests of code change with the Python version, so only fit compares them.
+        found |= {"functions": jets.notes["functions"]} if jets.notes.get("functions") else {}
+        if spec is not None and _comparable(found) != _comparable(spec):
             if spec.get("features") and not found["features"]:
                 raise self._missing_step(name, "per-particle features", "its featurizer")
-            raise ValueError(_mismatch(name, found, spec))
+            raise ValueError(_mismatch(name, _comparable(found), _comparable(spec)))
         if architecture["jet_features"]:
             inputs.per_jet["jet_features"] = _jet_features(jets, architecture["jet_features"])
         return inputs, found
@@ -91,6 +93,10 @@ def positive_ints(values: Any, name: str, at_least: int = 0) -> tuple[int, ...]:
     ):
         raise ValueError(f"{name} must hold positive integers; got {values!r}.")
     return tuple(map(int, items))
+
+
+def _comparable(spec: dict) -> dict:
+    return {key: value for key, value in spec.items() if key != "functions"}
 
 
 def _jet_features(jets: FlatJets, names: Sequence[str]) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skjet._validation import check_label_column, check_weights
+from skjet._validation import as_floats, check_label_column, check_weights
 from skjet.metrics._labels import resolve_classes
 
 _ROUNDING = 1e-12  # of a cumulative sum of weights, relative to their total
@@ -48,7 +48,7 @@ def background_rejection(
     4.0
     """
     check_efficiency(signal_efficiency)
-    y_true, score = check_label_column(y_true, "y_true"), np.asarray(y_score, np.float64)
+    y_true, score = check_label_column(y_true, "y_true"), as_floats(y_score)
     if y_true.ndim != 1 or score.shape != y_true.shape:
         raise ValueError(
             f"y_true and y_score need one value per jet, but have shapes {y_true.shape} and "

@@ -1,7 +1,6 @@
 """Attention within each jet."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +8,7 @@ from torch.nn import functional as F
 
 from skjet.nn.cpu import fused, matmul
 from skjet.nn.layers import Linear, linear
-from skjet.nn.packing import Packing
+from skjet.nn.packing import Packing, once
 
 MASKED = -1e9  # finite, so that a jet without particles gives no NaN
 
@@ -30,8 +29,9 @@ class PairBias:
 
     packing: Packing
     values: Tensor | None
+    cache: dict = field(default_factory=dict)
 
-    @cached_property
+    @once
     def matrices(self) -> list[Tensor]:
         """Per group, ``(jets, heads, slots, slots)`` or broadcastable, masking empty slots."""
         if self.values is None:

@@ -10,7 +10,6 @@ from skjet.nn.layers import Linear
 from skjet.nn.packing import JetBatch
 from skjet.nn.tagger import Backbone
 from skjet.physics.features import POSITION, Particles
-from skjet.physics.lorentz import P4
 
 # The features' unit of angle, so that the first layer starts with its kinks inside the jet.
 _ANGLE_SCALE = 4.0
@@ -39,10 +38,8 @@ class EnergyFlow(ParticleFlow):
 
     def forward(self, batch: JetBatch) -> Tensor:
         packing, p4 = batch.packing, batch.p4()
-        axis = Particles(P4, lambda name: packing.sum(p4)[:, P4.index(name)])
-        p = Particles(
-            P4, lambda name: p4[:, P4.index(name)], lambda name: axis[name][packing.jet_index]
-        )
+        axis = Particles.of(packing.sum(p4))
+        p = Particles.of(p4, lambda name: axis[name][packing.jet_index])
         angles = torch.stack([p[name] for name in POSITION], dim=1) * _ANGLE_SCALE
         share = p.pt[:, None] / packing.sum(p.pt[:, None])[packing.jet_index]
         dtype = batch["E"].dtype

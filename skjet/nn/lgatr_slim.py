@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from skjet.nn.layers import Linear
-from skjet.nn.packing import JetBatch, Packing
+from skjet.nn.packing import JetBatch, Packing, without_autocast
 from skjet.nn.tagger import Backbone
 from skjet.nn.tokens import FourVector, with_tokens
 from skjet.physics.lorentz import boost_toward_rest, flip_space, minkowski
@@ -121,7 +121,7 @@ class LGATrSlim(Backbone):
         packing, p4, s = self.tokens(batch)
         # Boosting all tokens alike changes nothing but the rounding, which is least at rest.
         p4 = boost_toward_rest(p4, batch.packing.sum(batch.p4())[packing.jet_index])
-        with torch.autocast(s.device.type, enabled=False):
+        with without_autocast(s):
             v, s = self.embedding(p4.to(s.dtype)[:, :, None], s)
             for block in self.blocks:
                 v, s = block(v, s, packing, block is self.blocks[-1])

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from skjet.nn.packing import Packing, full_precision
+from skjet.nn.packing import Packing, full_precision, without_autocast
 
 _FAR = 1e30
 _SLOT_BITS = 12  # a jet has at most 4096 particles
@@ -18,7 +18,7 @@ def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor:
     """
     points = points.double() if points.is_cpu else full_precision(points)
     groups = zip(packing.pad(points), packing.masks, packing.split(packing.rows), strict=True)
-    with torch.autocast(points.device.type, enabled=False):
+    with without_autocast(points):
         nearest = packing.unpad([_in_group(x, mask, rows, k) for x, mask, rows in groups])
     others = packing.counts[packing.jet_index, None] - 1
     return nearest.where(torch.arange(k, device=points.device) < others, packing.n_particles)
@@ -35,7 +35,7 @@ def _in_group(x: Tensor, mask: Tensor, rows: Tensor, k: int) -> Tensor:
 
 
 def _smallest(distance: Tensor, k: int) -> Tensor:
-    if not distance.is_cpu:
+    if not distance.is_cpu or torch.compiler.is_compiling():
         return distance.topk(k, largest=False).indices
     # Positive floats order as their bits do. With the slot in the lowest bits, ties go to the
     # harder particle whatever the padding, and NumPy's SIMD sort is far faster than topk.

@@ -1,19 +1,35 @@
 """Jet boundaries in a batch whose particles lie end to end."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from skjet.physics.lorentz import P4
+from skjet.physics import P4
 
 # Pairs of slots in one group: on a CPU what stays in cache, on a GPU what is safe to allocate.
-_MAX_GROUP_PAIRS = {"cpu": 1 << 16}
-_MAX_ACCELERATOR_PAIRS = 1 << 24
+_MAX_CPU_PAIRS = 1 << 16
+_MAX_ACCELERATOR_PAIRS = 1 << 26
+_COMPILED_SLOT_MULTIPLE = 32
+
+
+_T = TypeVar("_T")
+
+
+def once(compute: Callable[[Any], _T]) -> _T:
+    """A property kept in ``self.cache``, which torch.compile can trace; cached_property locks."""
+    name = compute.__name__
+
+    def get(self: Any) -> _T:
+        if name not in self.cache:
+            self.cache[name] = compute(self)
+        return self.cache[name]
+
+    return property(get, doc=compute.__doc__)  # type: ignore[return-value]
 
 
 @dataclass
@@ -30,13 +46,25 @@ class Packing:
     rows: Tensor  # (all slots,) the particle in each slot; n_particles in an empty one
     slots: Tensor  # (particles,) the slot of each particle
     host_counts: Tensor  # counts again, where reading them does not stall the device
+    n_pairs: int  # i ≥ j, within jets
+    compiled: bool
+    cache: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def from_counts(cls, counts: Tensor, device: torch.device | str = "cpu") -> Self:
-        """Index arithmetic is done on the host, so that the device never has to report a size."""
+    def from_counts(
+        cls, counts: Tensor, device: torch.device | str = "cpu", compiled: bool = False
+    ) -> Self:
+        """Index arithmetic is done on the host, so that the device never has to report a size.
+
+        For a ``compiled`` network there is one group where possible, of a width that recurs.
+        """
         device = torch.device(device)
-        budget = _MAX_GROUP_PAIRS.get(device.type, _MAX_ACCELERATOR_PAIRS)
-        shapes = list(_group(counts.tolist(), budget))
+        in_cache = device.type == "cpu" and not compiled
+        shapes = list(
+            _group(counts.tolist(), _MAX_CPU_PAIRS if in_cache else _MAX_ACCELERATOR_PAIRS)
+        )
+        if compiled:
+            shapes = [(jets, slots + -slots % _COMPILED_SLOT_MULTIPLE) for jets, slots in shapes]
         sizes, lengths = torch.tensor(shapes).unbind(1)
         widths = lengths.repeat_interleave(sizes)
         jet_index = torch.repeat_interleave(counts)
@@ -44,36 +72,32 @@ class Packing:
         spare = widths - counts
         slots = particles + (spare.cumsum(0) - spare)[jet_index]
         rows = torch.full((int(widths.sum()),), len(jet_index)).index_copy_(0, slots, particles)
-        host_counts = counts
-        counts, jet_index, rows, slots = (
-            tensor.to(device, non_blocking=True) for tensor in (counts, jet_index, rows, slots)
+        n_pairs = int((counts * (counts + 1) // 2).sum())
+        there, jet_index, rows, slots = (
+            to_device(x, device) for x in (counts, jet_index, rows, slots)
         )
-        return cls(counts, jet_index, shapes, rows, slots, host_counts)
+        return cls(there, jet_index, shapes, rows, slots, counts, n_pairs, compiled)
 
     @property
     def n_particles(self) -> int:
         return self.jet_index.shape[0]
 
-    @cached_property
+    @once
     def masks(self) -> list[Tensor]:
         """Per group, ``(jets, slots)``: True where a slot holds a particle."""
         return self.split(self.rows < self.n_particles)
 
-    @cached_property
-    def n_pairs(self) -> int:
-        return int((self.host_counts * (self.host_counts + 1) // 2).sum())
-
-    @cached_property
+    @once
     def starts(self) -> Tensor:
         """``(jets,)``: the row of each jet's first particle."""
         return self.counts.cumsum(0) - self.counts
 
-    @cached_property
+    @once
     def positions(self) -> Tensor:
         """``(particles,)``: each particle's index within its jet."""
         return torch.arange(self.n_particles, device=self.rows.device) - self.starts[self.jet_index]
 
-    @cached_property
+    @once
     def edges(self) -> tuple[Tensor, Tensor]:
         """Rows i and j of all ordered pairs i ≠ j within jets, sorted by i."""
         total, others = 2 * (self.n_pairs - self.n_particles), self.counts[self.jet_index] - 1
@@ -82,20 +106,21 @@ class Packing:
         j = torch.arange(total, device=i.device) + shift.index_select(0, i)
         return i, j + (j >= i)
 
-    @cached_property
+    @once
     def _first_pairs(self) -> Tensor:
-        return (self.positions + 1).cumsum(0) - self.positions - 1
+        """Where each particle's pairs with earlier ones begin, and lastly ``n_pairs``."""
+        return F.pad((self.positions + 1).cumsum(0), (1, 0))
 
-    @cached_property
+    @once
     def pairs(self) -> tuple[Tensor, Tensor]:
         """Rows of the earlier and the later particle of each pair in a jet, self-pairs too."""
         later = torch.repeat_interleave(self.positions + 1, output_size=self.n_pairs)
-        shift = (self.starts[self.jet_index] - self._first_pairs).index_select(0, later)
+        shift = (self.starts[self.jet_index] - self._first_pairs[:-1]).index_select(0, later)
         return torch.arange(self.n_pairs, device=later.device) + shift, later
 
     def pair_matrices(self, values: Tensor, fill: float) -> list[Tensor]:
         """``(pairs, channels)`` to a symmetric ``(jets, slots, slots, channels)`` per group."""
-        first_pairs = self.split(F.pad(self._first_pairs, (0, 1), value=self.n_pairs)[self.rows])
+        first_pairs = self.split(self._first_pairs[self.rows])
         indices = []
         for first in first_pairs:
             slot = torch.arange(first.shape[1], device=first.device)
@@ -157,6 +182,11 @@ class JetBatch:
         return replace(self, tensors={name: x.double() for name, x in self.tensors.items()})
 
 
+def to_device(x: Tensor, device: torch.device) -> Tensor:
+    """Queue a copy without waiting for the device, which takes pinned memory."""
+    return (x.pin_memory() if device.type == "cuda" else x).to(device, non_blocking=True)
+
+
 def with_zero_row(x: Tensor) -> Tensor:
     """Append the row that the index ``n_particles``, meaning no particle, selects."""
     return F.pad(x, (0, 0, 0, 1))
@@ -164,6 +194,11 @@ def with_zero_row(x: Tensor) -> Tensor:
 
 def full_precision(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def without_autocast(x: Tensor) -> AbstractContextManager:
+    """For geometry, which half precision would ruin."""
+    return nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False)
 
 
 def _group(counts: list[int], max_pairs: int) -> Iterator[tuple[int, int]]:

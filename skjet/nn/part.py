@@ -121,14 +121,16 @@ class ParticleTransformer(Backbone):
     def forward(self, batch: JetBatch, maps: list[Tensor] | None = None) -> Tensor:
         packing, pair_values = batch.packing, self._embed_pairs(batch)
         x = self.input_norm(batch["features"])
+        if not (matmul.is_fast(x) and self.training):
+            return self._transform(x, PairBias(packing, pair_values), maps)
         # Only the norms above see the whole batch. On a CPU, the rest is faster in pieces.
-        pieces = packing.pieces(_PARTICLES_PER_PIECE) if x.is_cpu and self.training else [packing]
+        pieces = packing.pieces(_PARTICLES_PER_PIECE)
         particles = x.split([piece.n_particles for piece in pieces])
         pairs: Sequence[Tensor | None] = [None] * len(pieces)
         if pair_values is not None:
             pairs = pair_values.split([piece.n_pairs for piece in pieces])
-        biases = map(PairBias, pieces, pairs)
-        return torch.cat([self._transform(*x, maps) for x in zip(particles, biases, strict=True)])
+        parts = zip(particles, map(PairBias, pieces, pairs), strict=True)
+        return torch.cat([self._transform(x, bias, maps) for x, bias in parts])
 
     def _transform(self, x: Tensor, bias: PairBias, maps: list[Tensor] | None) -> Tensor:
         x, packing = self.embedding(x), bias.packing

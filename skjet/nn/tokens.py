@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from skjet.nn.packing import JetBatch, Packing
+from skjet.nn.packing import JetBatch, Packing, to_device
 
 FourVector = tuple[float, float, float, float]  # px, py, pz, E
 
@@ -23,17 +23,21 @@ def with_tokens(
 ) -> Tokens:
     """Token ``t`` of a jet is at position ``t``. Particles' momenta are divided by ``unit``."""
     inner, n_extra = batch.packing, len(extra)
-    packing = Packing.from_counts(inner.host_counts + n_extra, inner.counts.device)
+    packing, fixed = _on_host(inner, extra)
     is_extra = packing.positions < n_extra
     particle = torch.arange(packing.n_particles, device=is_extra.device)
     particle = particle - (packing.jet_index + 1) * n_extra
     source = torch.where(is_extra, inner.n_particles + packing.positions, particle)
-    fixed = (
-        torch.tensor(extra, dtype=torch.float64).view(-1, 4).to(source.device, non_blocking=True)
-    )
     features = batch["features"] if n_features else batch["E"][:, None][:, :0]
     return Tokens(
         packing,
         torch.cat([batch.p4() / unit, fixed])[source],
         F.pad(features, (0, 0, 0, n_extra))[source],
     )
+
+
+@torch.compiler.disable
+def _on_host(inner: Packing, extra: Sequence[FourVector]) -> tuple[Packing, Tensor]:
+    device = inner.counts.device
+    fixed = to_device(torch.tensor(extra, dtype=torch.float64).view(-1, 4), device)
+    return Packing.from_counts(inner.host_counts + len(extra), device, inner.compiled), fixed

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from skjet.physics import kinematics, particle_types
+from skjet.physics import P4, kinematics, particle_types
 from skjet.physics.particle_types import SPECIES_CODES, TYPE_FLAGS
 
 
@@ -68,6 +68,11 @@ class Particles:
         self._fields, self._load, self._axis = fields, load, axis
         self._cache: dict[str, Tensor] = {}
 
+    @classmethod
+    def of(cls, p4: Tensor, axis: Callable[[str], Tensor] | None = None) -> "Particles":
+        """From momenta of shape ``(particles, 4)``."""
+        return cls(P4, lambda name: p4[:, P4.index(name)], axis)
+
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._cache:
             if name in self._fields and (name not in VARIABLES or name in CATEGORICAL):
@@ -112,6 +117,8 @@ VARIABLES: dict[str, Callable[[Particles], Tensor]] = {
     "rapidity": lambda p: kinematics.rapidity(p.pz, p.E),
     "p": lambda p: torch.sqrt(p.pt**2 + p.pz**2),
     "mass2": lambda p: p.E**2 - p.px**2 - p.py**2 - p.pz**2,
+    "mass": lambda p: p.mass2.clamp(min=0).sqrt(),
+    "energy": lambda p: p.E,
     "hemisphere": lambda p: 1 - 2 * (p.pz < 0).to(p.pz.dtype),
     "log_pt": lambda p: torch.log(p.pt),
     "log_energy": lambda p: torch.log(p.E),

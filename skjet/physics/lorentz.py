@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-P4 = ("px", "py", "pz", "E")
 _MAX_GAMMA = 50.0
 
 

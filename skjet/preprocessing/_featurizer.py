@@ -25,7 +25,7 @@ from skjet.physics.features import (
     Scaling,
 )
 from skjet.preprocessing._base import JaggedTransformer
-from skjet.preprocessing._named import name_features
+from skjet.preprocessing._named import name_features, note_functions
 from skjet.preprocessing._selection import Selection, add_fields, resolve_field, select
 
 Formula = Callable[[Particles], Tensor]
@@ -129,7 +129,8 @@ class JetConstituentFeaturizer(JaggedTransformer):
             }
 
         jets = add_fields(jets, self.max_particles, self.jet_axis, fields)
-        return replace(jets, notes=jets.notes | {"features": self._description()}).to_awkward()
+        notes = note_functions(jets.notes, "features", self._formulas())
+        return replace(jets, notes=notes | {"features": self._description()}).to_awkward()
 
     def _columns(self, selection: Selection, variables: Particles) -> list[Tensor]:
         columns = []
@@ -138,10 +139,19 @@ class JetConstituentFeaturizer(JaggedTransformer):
                 if formula:
                     columns.append(_call(name, formula, selection, variables))
                 else:
+                    self._check_unambiguous(name, selection.jets)
                     columns.append(variables[resolve_field(name, selection.jets)].float())
             except MissingFieldError as error:
                 raise ValueError(_missing_message(name, str(error), selection.jets)) from None
         return columns
+
+    def _check_unambiguous(self, name: str, jets: FlatJets) -> None:
+        listed = not isinstance(self.features, str) and name in list(self.features)
+        if listed and name in jets.particles and name in VARIABLES and name not in CATEGORICAL:
+            raise ValueError(
+                f"The feature {name!r} is ambiguous: it is both a built-in variable and a field of "
+                "the particles. Rename the field."
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from skjet._fingerprint import fingerprint
+
 
 def name_features(features: Any, sets: Mapping[str, Sequence[str]]) -> dict[str, Callable | None]:
     """Each feature's name, in order, with its function if it is the user's own."""
@@ -33,3 +35,10 @@ def name_features(features: Any, sets: Mapping[str, Sequence[str]]) -> dict[str,
 def _is_named_function(item: Any) -> bool:
     is_pair = isinstance(item, tuple | list) and len(item) == 2
     return is_pair and isinstance(item[0], str) and callable(item[1])
+
+
+def note_functions(notes: dict[str, Any], step: str, formulas: dict[str, Any]) -> dict[str, Any]:
+    """Add digests of the user's own functions, whose names alone could be reused for others."""
+    own = {name: formula for name, formula in formulas.items() if formula}
+    others = {name: digest for name, digest in notes.get("functions", {}).items() if name != step}
+    return notes | {"functions": others | ({step: fingerprint(own)} if own else {})}

@@ -13,7 +13,8 @@ from skjet._jets import FlatJets
 from skjet._jets.flat import COLLECTION, offsets_from
 from skjet._optional import import_optional
 from skjet.nn.packing import Packing
-from skjet.physics.lorentz import P4, minkowski
+from skjet.physics import P4
+from skjet.physics.lorentz import minkowski
 from skjet.preprocessing._base import JetTransformer
 from skjet.preprocessing._selection import Selection, select
 

@@ -13,11 +13,11 @@ from torch import Tensor
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.flat import chunk_slices, offsets_from
 from skjet.nn.packing import Packing
+from skjet.physics import P4
 from skjet.physics.features import MissingFieldError
-from skjet.physics.lorentz import P4
 from skjet.physics.pairs import PAIR_FEATURES, PAIR_SETS, PairFormula, pair_features
 from skjet.preprocessing._base import JaggedTransformer
-from skjet.preprocessing._named import name_features
+from skjet.preprocessing._named import name_features, note_functions
 
 _CHUNK = 1 << 16  # pairs
 _MAX_VALUES = 1 << 31  # 8 GiB of float32
@@ -109,7 +109,9 @@ class PairwiseInteractionEncoder(JaggedTransformer):
                 "for a particle paired with itself. Guard its formula, for example with clamp."
             )
         pairs = {"formulas": formulas, "fields": sorted(fields.used | set(P4))}
-        return replace(jets, notes=jets.notes | {"pairs": pairs}).to_awkward()
+        return replace(
+            jets, notes=note_functions(jets.notes, "pairs", formulas) | {"pairs": pairs}
+        ).to_awkward()
 
 
 class _Fields(Mapping[str, Tensor]):

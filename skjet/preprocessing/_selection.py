@@ -12,10 +12,12 @@ from skjet._jets.axis import stored_axis
 from skjet._jets.fields import PARTICLE_FIELDS, canonical_name
 from skjet._jets.flat import offsets_from
 from skjet._jets.order import hardest_first
+from skjet.physics import P4
 from skjet.physics.features import VARIABLES, Particles
-from skjet.physics.lorentz import P4
+from skjet.physics.kinematics import delta_phi
 
 _CHUNK = 1 << 16  # particles; keeps temporaries in cache
+_MAX_AXIS_SHIFT = 1.5  # ΔR; the largest jet radius in use
 _MAX_JET_PT = 50_000  # GeV; the beam energy of a 100 TeV collider
 
 
@@ -28,7 +30,7 @@ class Selection:
     axis: np.ndarray  # (jets, 4)
 
     def variables(self) -> Particles:
-        axis = Particles(P4, lambda name: torch.from_numpy(self.axis[:, P4.index(name)].copy()))
+        axis = Particles.of(torch.from_numpy(self.axis))
         counts = self.jets.counts
         # A jet's own charge or PDG id must never pass for its particles'.
         per_jet = {name for name in self.jets.per_jet if name not in (*VARIABLES, *PARTICLE_FIELDS)}
@@ -59,6 +61,9 @@ class Selection:
             if name == "pdgId":
                 cure = "PDG ids are whole numbers; undo any remapping of them."
                 self._reject(values != np.round(values), "pdgId is fractional", cure)
+        if name == "pdgId":
+            cure = "If these are type indices, rename the field; types need PDG ids or flags."
+            self._reject((values > 2) & (values < 10), "pdgId is that of a quark", cure)
         return torch.from_numpy(values.astype(np.int64 if name == "pdgId" else np.float32))
 
 
@@ -72,10 +77,13 @@ def select(jets: FlatJets, max_particles: int | None, jet_axis: str) -> Iterator
         starts = offsets[:-1][counts > 0] - offsets[0]
         for i, name in enumerate(P4):
             axis[counts > 0, i] = np.add.reduceat(particles[name].astype(np.float64), starts)
-        summed_pt = np.hypot(axis[:, 0], axis[:, 1])
+        _check_units(axis, rows.start)
         if stored is not None:
+            summed = axis.copy()
             axis[:, : stored.shape[1]] = stored[rows]
-        _check_units(np.maximum(summed_pt, np.hypot(axis[:, 0], axis[:, 1])), rows.start)
+            axis[counts == 0] = 0
+            _check_units(axis, rows.start)
+            _check_agreement(axis, summed, stored.shape[1] == 4, rows.start)
         order = hardest_first(particles, counts, max_particles)
         kept = FlatJets(
             offsets_from(_kept_counts(counts, max_particles)),
@@ -124,9 +132,31 @@ def resolve_field(name: str, jets: FlatJets) -> str:
     return name if name in jets.particles or name in jets.per_jet else canonical_name(name)
 
 
-def _check_units(jet_pt: np.ndarray, first_jet: int) -> None:
+def _check_units(axis: np.ndarray, first_jet: int) -> None:
+    jet_pt = np.hypot(axis[:, 0], axis[:, 1])
     if (too_hard := jet_pt > _MAX_JET_PT).any():
         raise ValueError(
             f"Jet {first_jet + too_hard.argmax()} has a pT of {jet_pt[too_hard][0]:.0f}, which no "
             "collider reaches in GeV. If the momenta are in MeV, divide them by 1000."
+        )
+
+
+def _check_agreement(
+    stored: np.ndarray, summed: np.ndarray, has_energy: bool, first_jet: int
+) -> None:
+    """Calibration, pile-up and missing neutrals move an axis, but not out of the jet."""
+    a, b = Particles.of(torch.from_numpy(stored)), Particles.of(torch.from_numpy(summed))
+    distance = torch.hypot(a.eta - b.eta, delta_phi(a.phi, b.phi))
+    agrees = (distance < _MAX_AXIS_SHIFT) & (a.pt > b.pt / 50)
+    if has_energy:
+        agrees &= a.p / 2 < a.E
+    if (bad := ~agrees.numpy() & (summed[:, 3] > 0)).any():
+        jet = int(bad.argmax())
+        found = [
+            f"({', '.join(f'{p[n][jet]:.3g}' for n in ('pt', 'eta', 'phi', 'E'))})" for p in (a, b)
+        ]
+        raise ValueError(
+            f"In jet {first_jet + jet}, the stored (pT, η, φ, E) = {found[0]} does not fit the sum "
+            f"of the constituents, {found[1]}. Check units and row order, and that the particles' "
+            "angles are absolute; or pass jet_axis='constituents'."
         )

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from skjet.classifiers import ParTClassifier, ParticleNetClassifier
+from skjet.classifiers._fine_tuning import bare_copy
 from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
 from skjet.pretrained._part import convert_part
 from skjet.pretrained._particlenet import convert_particlenet
@@ -54,6 +56,7 @@ def from_weaver(
     pair_features : str or list, default="pp"
         ParT's, as for :class:`skjet.PairwiseInteractionEncoder`.
     max_particles : int, default=128
+        Unless ``features`` is a featurizer, which has its own.
     use_pre_activation_pair : bool, optional
         ParT's option of that name; needed only if the state dict has lost its module list.
     **network_options
@@ -63,7 +66,8 @@ def from_weaver(
     Returns
     -------
     pipeline : Pipeline
-        With the steps ``features``, ``pairs`` (for ParT with pair features) and ``net``.
+        With the steps ``features``, ``pairs`` (for ParT with pair features) and ``net``. Fitting it
+        fine-tunes the checkpoint.
     """
     for name, value in network_options.items():
         if name not in _UNTRACEABLE:
@@ -80,6 +84,7 @@ def from_weaver(
     if not isinstance(features, JetConstituentFeaturizer):
         featurizer = JetConstituentFeaturizer(features, max_particles)
     featurizer._validate_params()
+    check_is_fitted(featurizer)
     steps: list[tuple[str, Any]] = [("features", featurizer)]
     spec: dict[str, Any] = {"features": featurizer._description()}
     _check_size("features", spec["features"], weights["backbone.input_norm.weight"])
@@ -97,6 +102,7 @@ def from_weaver(
     weights |= {name: weights[name][order] for name in ("output.weight", "output.bias")}
     state = {"classes": labels[order], "inputs": spec, "architecture": net._architecture()}
     net._restore(state | {"weights": weights, "history": [], "seed": 0})
+    net.pretrained = bare_copy(net)  # so that fit, on it or on a clone, fine-tunes
     return Pipeline([*steps, ("net", net)])
 
 

@@ -42,7 +42,7 @@ class Table(Inputs):
     def __init__(self, values):
         self.values, self.sizes = values, np.ones(len(values), int)
 
-    def take(self, rows, device):
+    def take(self, rows, device, compiled):
         return torch.from_numpy(self.values[rows]).to(device)
 
 

@@ -5,6 +5,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import Pipeline
+from skorch.callbacks import EarlyStopping
 
 import skjet
 from tests.helpers import tiny_tagger, weights_of
@@ -16,6 +17,8 @@ def source(X):
 
 
 def fine_tuner(pretrained, features="kin", kind=skjet.ParticleNetClassifier, **params):
+    if kind is skjet.ParticleNetClassifier:
+        params = {"k": 4, "channels": [8, 8], "head": (8,)} | params
     net = kind(pretrained=pretrained, max_epochs=1, random_state=0, device="cpu", **params)
     return Pipeline([("features", skjet.JetConstituentFeaturizer(features, 24)), ("net", net)])
 
@@ -66,7 +69,7 @@ def test_a_frozen_backbone_can_be_released_by_a_warm_start(source, X, y):
 def test_mismatches_are_errors(source, X, y):
     for tagger, message in [
         (fine_tuner(source, "kinpid"), "was trained on"),
-        (fine_tuner(source, k=9), "pretrained network has k=4"),
+        (fine_tuner(source, k=16), "pretrained network, which has k=4"),
         (fine_tuner(source, kind=skjet.ParTClassifier), "cannot start from"),
         (fine_tuner(clone(source)), "not fitted"),
         (fine_tuner("ParticleNet"), "neither a file"),
@@ -74,3 +77,17 @@ def test_mismatches_are_errors(source, X, y):
     ]:
         with pytest.raises(ValueError, match=message):
             tagger.fit(X, y)
+
+
+def test_another_function_under_the_same_name_is_another_feature(X, y):
+    own = tiny_tagger().set_params(features__features=[lambda p: p.pt]).fit(X, y)
+    fine_tuner(own, [lambda p: p.pt]).fit(X, y)
+    with pytest.raises(ValueError, match="functions differ"):
+        fine_tuner(own, [lambda p: p.pz]).fit(X, y)
+
+
+def test_the_sources_callbacks_do_not_keep_a_fine_tuned_model_from_being_saved(X, y, tmp_path):
+    tuned = fine_tuner(tiny_tagger(callbacks=[EarlyStopping()]).fit(X, y)).fit(X, y)
+    skjet.save(tuned, tmp_path / "tuned.skjet")
+    refitted = skjet.load(tmp_path / "tuned.skjet").fit(X, y)
+    np.testing.assert_array_equal(refitted.predict_proba(X), tuned.predict_proba(X))

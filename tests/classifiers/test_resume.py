@@ -9,6 +9,7 @@ import pytest
 import torch
 from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 
+from skjet._fingerprint import fingerprint
 from skjet.datasets import load_top_sample
 from tests.classifiers.taggers import make_tagger
 from tests.helpers import tiny_tagger, weights_of
@@ -126,3 +127,21 @@ def test_a_damaged_checkpoint_is_an_error(tmp_path):
     path.write_bytes(path.read_bytes()[:-5])
     with pytest.raises(ValueError, match="Delete it"):
         fit("particlenet", tmp_path)
+
+
+def test_a_functions_helpers_and_settings_are_part_of_the_fingerprint(monkeypatch):
+    def schedule(progress):
+        return helper(progress)
+
+    digests = [fingerprint(schedule)]
+    monkeypatch.setitem(SETTINGS, "factor", 2.0)
+    digests.append(fingerprint(schedule))
+    monkeypatch.setitem(globals(), "helper", lambda progress: progress)
+    assert len({*digests, fingerprint(schedule)}) == 3
+
+
+SETTINGS = {"factor": 1.0}
+
+
+def helper(progress):
+    return SETTINGS["factor"]

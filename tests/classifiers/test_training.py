@@ -101,7 +101,7 @@ def test_warm_start_continues_from_the_weights(X, y):
     tagger = tiny_tagger(warm_start=True).fit(X, y)
     before = tagger[-1].module_.output.weight.clone()
     assert torch.equal(tagger.set_params(net__lr=0).fit(X, y)[-1].module_.output.weight, before)
-    with pytest.raises(ValueError, match=r"\['k'\] changed"):
+    with pytest.raises(ValueError, match="fitted network, which has k=4"):
         tagger.set_params(net__k=5).fit(X, y)
 
 
@@ -198,3 +198,20 @@ def test_other_features_than_in_fit_are_refused(X, y):
 def test_bad_arguments_are_named(X, labels, weight, params, message):
     with pytest.raises(ValueError, match=message):
         tiny_tagger(**params).fit(X[:4], labels, net__sample_weight=weight)
+
+
+def test_a_warm_start_that_only_does_harm_keeps_its_starting_point(X, y):
+    tagger = tiny_tagger(warm_start=True).fit(X, y)
+    before, epoch = tagger.predict_proba(X), tagger[-1].best_epoch_
+    tagger.set_params(net__lr=5.0, net__schedule="constant").fit(X, y)
+    np.testing.assert_array_equal(tagger.predict_proba(X), before)
+    assert tagger[-1].best_epoch_ == epoch
+
+
+def test_a_users_early_stopping_may_choose_the_epoch(X, y):
+    tagger = tiny_tagger(max_epochs=6, callbacks=[EarlyStopping(threshold=0.9, load_best=True)])
+    tagger.fit(X, y, net__X_val=tagger[0].transform(X), net__y_val=y)
+    assert tagger[-1].best_epoch_ == 1
+    assert log_loss(y, tagger.predict_proba(X)) == pytest.approx(
+        tagger[-1].history_[0, "valid_loss"]
+    )

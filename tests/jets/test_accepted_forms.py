@@ -140,3 +140,17 @@ def test_a_collection_can_be_chosen(particles):
 
 def test_canonical_jets_stay_an_array_through_splitters(X):
     assert all(isinstance(part, ak.Array) for part in train_test_split(X))
+
+
+def test_a_frames_other_columns_ride_along_whatever_their_type(particles):
+    frame = pd.DataFrame({n: list(map(tuple, c.tolist())) for n, c in columns(particles).items()})
+    frame = frame.assign(
+        kind=pd.Categorical(["top", "QCD"] * 6),
+        code=pd.Categorical([3, 4] * 6),
+        bin=pd.cut(np.arange(12), 2),
+        count=pd.array([1, None] * 6, "Int64"),
+        file="a.root",
+    )
+    jet = as_jets(frame)[1]
+    assert (jet["kind"], jet["code"], jet["file"]) == ("QCD", 4, "a.root")
+    assert len(as_jets(frame[:0])) == 0

@@ -145,6 +145,8 @@ def test_ties_in_pt_do_not_make_the_result_depend_on_order(X):
         ({"pz": [1.0, 0.0]}, {"features": {"inverse": lambda p: 1 / p.pz}}, "'inverse' is.*jet 1"),
         ({"d0": [0, np.nan]}, {"features": ["tanh_d0"]}, "'d0' is NaN.* in jet 1"),
         ({"pdgId": [0.1]}, {"features": "kinpid"}, "pdgId is fractional"),
+        ({"pid": [0, 4]}, {"features": "kinpid"}, "quark in jet 1.*type indices"),
+        ({"delta_r": [7.0]}, {"features": ["delta_r"]}, "ambiguous"),
         ({"px": [600e3]}, {}, "MeV"),
     ],
 )
@@ -166,3 +168,23 @@ def test_memory_beyond_the_output_does_not_grow_with_the_input(sample):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < output.nbytes + X.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    "axis",
+    [
+        {"jet": [{"pt": 8, "eta": 0, "phi": 0}]},
+        {"Jet_PT": [8], "Jet_Y": [0], "Jet_Phi": [0], "y": [1]},
+    ],
+)
+def test_other_spellings_of_the_stored_axis(axis):
+    assert features(one_particle_each(px=[2.0]) | axis, ["pt_rel"]) == 0.25
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"jet_phi": [3.0]}, {"jet_eta": [-999.0]}, {"jet_pt": [0.5]}, {"jet_mass": [-999.0]}]
+)
+def test_an_axis_that_cannot_belong_to_the_constituents_is_refused(wrong):
+    axis = {"jet_pt": [500.0], "jet_eta": [0.0], "jet_phi": [0.0]} | wrong
+    with pytest.raises(ValueError, match="In jet 0, the stored.*jet_axis='constituents'"):
+        features(one_particle_each(px=[500.0]) | axis)

@@ -48,7 +48,9 @@ def test_a_model_is_downloaded_once_with_its_features_and_classes(served, name):
 
 
 def test_fine_tuning_by_name(served, X, y):
-    net = skjet.ParTClassifier(pretrained="ParT_kin", max_epochs=1, freeze_backbone=True)
+    net = skjet.ParTClassifier(
+        8, 1, embedding=(), pretrained="ParT_kin", max_epochs=1, freeze_backbone=True
+    )
     make_pipeline(skjet.JetConstituentFeaturizer(), skjet.PairwiseInteractionEncoder(), net).fit(
         X, y
     )

@@ -4,9 +4,11 @@ import awkward as ak
 import numpy as np
 import pytest
 import torch
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from weaver.nn.model.ParticleNet import ParticleNetTagger
 
+import skjet
 from benchmarks.peers import PARTICLENET_LITE, padded_arguments, weaver_part, weaver_particlenet
 from skjet.pretrained import JETCLASS_CLASSES, from_weaver
 from tests.helpers import data_file, randomize, truncated
@@ -106,3 +108,11 @@ def test_a_pickled_model_is_not_unpickled(tmp_path):
     torch.save(weaver_particlenet(), tmp_path / "full.pt")
     with pytest.raises(ValueError, match="not a pickled model"):
         from_weaver(tmp_path / "full.pt", "kin")
+
+
+def test_fitting_an_imported_model_fine_tunes_it_and_saving_stores_it_once(X, y, tmp_path):
+    tagger = from_weaver(weaver_particlenet(**PARTICLENET_LITE).state_dict(), "kin")
+    tuned = clone(tagger).set_params(net__max_epochs=1, net__freeze_backbone=True).fit(X, y)
+    np.testing.assert_allclose(tuned.transform(X), tagger.transform(X), atol=1e-6)
+    skjet.save(tagger, tmp_path / "imported.skjet")
+    assert (tmp_path / "imported.skjet").stat().st_size < 1.5 * 4 * 26_416

@@ -108,3 +108,11 @@ def test_a_bad_file_is_named(saved, damage, message):
     saved.write_bytes(damage(saved.read_bytes()))
     with pytest.raises(ValueError, match=f"tagger.skjet.*{message}"):
         skjet.load(saved)
+
+
+def test_a_pipeline_left_inconsistent_by_a_failed_refit_is_refused(X, y, path):
+    tagger = tiny_tagger().set_params(features__scaling="learned").fit(X, y)
+    with pytest.raises(ValueError, match="labels"):
+        tagger.fit(X[:50], y[:49])
+    with pytest.raises(ValueError, match="Fit the pipeline again"):
+        skjet.save(tagger, path)

@@ -21,12 +21,12 @@ _IMAGES = 16  # with fewer images in a batch, torch keeps a 1×1 convolution fro
 def is_fast(x: Tensor) -> bool:
     """Whether the CPU routes apply. ``torch.backends.mkldnn.enabled = False`` turns them off."""
     return (
-        x.is_cpu
+        not torch.compiler.is_compiling()
+        and x.is_cpu
         and x.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
         and (not torch.is_autocast_enabled("cpu") or torch.ops.mkldnn._is_mkldnn_bf16_supported())
-        and not torch.compiler.is_compiling()
     )
 
 

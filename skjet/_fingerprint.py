@@ -1,4 +1,4 @@
-"""A digest of a fit's data and parameters that is the same in every process."""
+"""A digest of data, parameters and functions that is the same in every process."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -45,9 +45,14 @@ def _children(value: Any) -> list[Any]:
     if isinstance(value, FunctionType):
         # By its code and what that refers to, since lambdas all share one name.
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        named = [value.__globals__.get(name) for name in value.__code__.co_names]
-        constants = [x for x in named if isinstance(x, int | float | str | tuple | np.ndarray)]
-        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, constants]
+        named = [value.__globals__.get(name) for name in _names(value.__code__)]
+        # A library's functions are known by name; the user's own helpers by their code.
+        used = [
+            x.__name__ if isinstance(x, FunctionType) and x.__module__ != value.__module__ else x
+            for x in named
+            if x is not value
+        ]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, MethodType):
@@ -59,3 +64,8 @@ def _children(value: Any) -> list[Any]:
     if hasattr(value, "__name__"):  # modules and built-in functions
         return [value.__name__]
     return [getattr(value, "__dict__", None)]
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for x in code.co_consts if isinstance(x, CodeType) for name in _names(x)]
+    return [*code.co_names, *inner]

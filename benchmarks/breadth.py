@@ -1,0 +1,81 @@
+"""Every transformer, tagger and scorer on small and large inputs, and fixed costs; one core."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import torch
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
+
+import skjet
+from benchmarks import samples
+from benchmarks.timing import best_seconds, hardware, print_header, print_row
+from benchmarks.zoo import NAMES, make_tagger
+from skjet.metrics import background_rejection, make_rejection_scorer
+
+SECONDS = 3  # the largest input is cut to what takes about this long
+
+
+def time_sizes(name, function, X):
+    """``function`` on 1 jet, on 1,000 and on up to 100,000."""
+    one, thousand = X[:1], X[:1000]
+    single = best_seconds(lambda: function(one), 10)
+    seconds = best_seconds(lambda: function(thousand), 1 if single > 3e-3 else 3)
+    size = min(len(X), int(SECONDS / seconds) * 1000)
+    large = "–"
+    if size > 2000:
+        many = X[:size]
+        speed = size / best_seconds(lambda: function(many), 3 if size == len(X) else 1)
+        large = f"{speed:.0f} ({size})"
+    print_row(name, f"{single * 1e3:.1f}", f"{1000 / seconds:.0f}", large)
+
+
+def main():
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    X, y = samples.load("top", 100_000)
+    print(hardware(), "\n")
+    print_header("Call", "1 jet, ms", "1,000 jets, jets/s", "Many jets, jets/s (jets)")
+    time_sizes("as_jets", skjet.as_jets, X)
+    time_sizes("as_jets from a splitter's list", skjet.as_jets, list(X.constituents[:20_000]))
+    for transformer in (
+        skjet.JetConstituentFeaturizer(),
+        skjet.JetConstituentFeaturizer("kinpid"),
+        skjet.PairwiseInteractionEncoder(),
+        skjet.JetImager(),
+        skjet.JetObservables(),
+    ):
+        time_sizes(repr(transformer), transformer.transform, X)
+    for name in NAMES[1:]:
+        time_sizes(name, make_tagger(name, max_epochs=1).fit(X[:16], y[:16]).predict_proba, X)
+
+    print()
+    print_header("Cost", "Value")
+    for n in (1000, 100_000, 10_000_000):
+        labels, score = np.arange(n) % 2, np.random.default_rng(0).normal(size=n)
+        seconds = best_seconds(
+            lambda labels=labels, score=score: background_rejection(labels, score)
+        )
+        print_row(f"background_rejection, {n} scores", f"{seconds * 1e3:.1f} ms")
+    for statement in ("import skjet", "from skjet import ParticleNetClassifier"):
+        seconds = best_seconds(
+            lambda s=statement: subprocess.run([sys.executable, "-c", s], check=True)
+        )
+        print_row(f"`{statement}`", f"{seconds:.1f} s")
+    pipeline = make_pipeline(skjet.JetConstituentFeaturizer(), DummyClassifier())
+    search = GridSearchCV(pipeline, {}, scoring=make_rejection_scorer(), refit=False)
+    seconds = best_seconds(lambda: search.fit(X, y)) / 5
+    print_row("A fold of 100,000 jets but for its network", f"{seconds:.2f} s")
+    X, _ = samples.load("top", 1_000_000)
+    tracemalloc.start()
+    output = skjet.JetConstituentFeaturizer().transform(X)
+    peak, sizes = tracemalloc.get_traced_memory()[1] + X.nbytes, X.nbytes + output.nbytes
+    print_row("Featurizing a million jets, peak over input plus output", f"{peak / sizes:.2f}")
+
+
+if __name__ == "__main__":
+    main()
