@@ -12,7 +12,7 @@ X, y = load_top_sample(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
 
 tagger = make_pipeline(
-    JetConstituentFeaturizer(), ParticleNetClassifier(max_epochs=4, random_state=0, verbose=1)
+    JetConstituentFeaturizer(), ParticleNetClassifier(max_epochs=3, random_state=0, verbose=1)
 )
 tagger.fit(X_train, y_train)
 

@@ -23,8 +23,9 @@ _MAX_MAP_VALUES = 1 << 31  # 8 GiB of float32
 class ParTClassifier(JetClassifier):
     """Particle Transformer (arXiv:2202.03772), to follow the featurizer and the pair encoder.
 
-    The defaults are the paper's network (2.14M parameters). The training parameters are described
-    in :class:`skjet.classifiers.NetworkClassifier`.
+    The default is the paper's network (2.14M parameters), trained with Muon. The paper's recipe is
+    ``optimizer="ranger", schedule="flat_decay", max_epochs=20``. The training parameters are
+    described in :class:`skjet.classifiers.NetworkClassifier`.
 
     Parameters
     ----------
@@ -67,9 +68,9 @@ class ParTClassifier(JetClassifier):
     class_depth: int = 2
     embedding: Sequence[int] | None = None
     pair_activation: bool = True
-    optimizer: str | Callable[..., torch.optim.Optimizer] = "ranger"
+    optimizer: str | Callable[..., torch.optim.Optimizer] = "muon"
     weight_decay: float = 0.01
-    schedule: str | Callable[[float], float] = "flat_decay"
+    max_epochs: int = 10
 
     _parameter_constraints: ClassVar[dict] = JetClassifier._parameter_constraints | {
         "width": [POSITIVE_INT],

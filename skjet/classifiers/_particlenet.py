@@ -1,10 +1,11 @@
 """ParticleNet and ParticleNet-Lite."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import ClassVar
 
+import torch
 from sklearn.utils._param_validation import Interval
 
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
@@ -16,8 +17,9 @@ from skjet.nn.tagger import Backbone
 class ParticleNetClassifier(JetClassifier):
     """ParticleNet (arXiv:1902.08570), to follow a :class:`JetConstituentFeaturizer`.
 
-    The defaults are the paper's network (366k parameters) and recipe. The training parameters are
-    described in :class:`skjet.classifiers.NetworkClassifier`.
+    The default is the paper's network (366k parameters), trained with Muon. The paper's recipe is
+    ``optimizer="adamw", max_epochs=20``. The training parameters are described in
+    :class:`skjet.classifiers.NetworkClassifier`.
 
     Parameters
     ----------
@@ -50,6 +52,8 @@ class ParticleNetClassifier(JetClassifier):
     _: KW_ONLY
     head: int | Sequence[int] = (256,)
     fusion: bool = False
+    optimizer: str | Callable[..., torch.optim.Optimizer] = "muon"
+    max_epochs: int = 10
 
     _paper_lr: ClassVar[float] = 3e-3
     _paper_batch_size: ClassVar[int] = 384
@@ -76,12 +80,14 @@ class ParticleNetClassifier(JetClassifier):
 
 @dataclass(repr=False, eq=False)
 class ParticleNetLiteClassifier(ParticleNetClassifier):
-    """:class:`ParticleNetClassifier` with the defaults of ParticleNet-Lite (26k parameters)."""
+    """:class:`ParticleNetClassifier` with ParticleNet-Lite's network (26k) and recipe."""
 
     k: int | Sequence[int] = 7
     channels: Sequence[int | Sequence[int]] = (32, 64)
     _: KW_ONLY
     head: int | Sequence[int] = (128,)
+    optimizer: str | Callable[..., torch.optim.Optimizer] = "adamw"
+    max_epochs: int = 20
 
     _paper_lr: ClassVar[float] = 5e-3
     _paper_batch_size: ClassVar[int] = 1024
