@@ -44,30 +44,40 @@ def _pair(i: int, j: int) -> int:
 def attend(thread: int, threads: int, arguments: Any) -> None:
     """Rows of ``qkv`` are (3, head_dim, heads), so each lane of a short vector is one head."""
     qkv, bias, starts, pair_starts, p, seed, width, heads, output, peak, weight_sum = arguments
-    logits = np.empty((np.diff(starts).max(), peak.shape[1]), np.float32)
+    logits = np.empty((np.diff(starts).max(), 2, peak.shape[1]), np.float32)
     for jet in range(thread, len(starts) - 1, threads):
         start, n, pairs = starts[jet], starts[jet + 1] - starts[jet], pair_starts[jet]
-        for i in range(n):
-            q, top = load(qkv, 3 * (start + i), width), full(-np.inf, heads)
+        # Two queries share each load of a key or value, which is what limits the speed.
+        for a in range(0, n, 2):
+            b = min(a + 1, n - 1)
+            q_a, q_b = load(qkv, 3 * (start + a), width), load(qkv, 3 * (start + b), width)
             for j in range(n):
-                logit = fold(q * load(qkv, 3 * (start + j) + 1, width), heads)
-                if len(bias):
-                    logit += load(bias, pairs + _pair(i, j), heads)
-                store(logits, j, logit)
-                top = maximum(top, logit)
-            norm = full(0, heads)
+                key = load(qkv, 3 * (start + j) + 1, width)
+                store(logits, 2 * j, fold(q_a * key, heads))
+                store(logits, 2 * j + 1, fold(q_b * key, heads))
+            for side, i in enumerate((a, b)):
+                top, norm = full(-np.inf, heads), full(0, heads)
+                for j in range(n):
+                    logit = load(logits, 2 * j + side, heads)
+                    if len(bias):
+                        logit += load(bias, pairs + _pair(i, j), heads)
+                    store(logits, 2 * j + side, logit)
+                    top = maximum(top, logit)
+                for j in range(n):
+                    weight = exp(load(logits, 2 * j + side, heads) - top)
+                    norm += weight
+                    if p:
+                        weight = weight * _kept(seed, 2 * pairs + i * n + j, p, heads)
+                    store(logits, 2 * j + side, weight)
+                store(peak, start + i, top)
+                store(weight_sum, start + i, norm)
+            sum_a, sum_b = full(0, width), full(0, width)
             for j in range(n):
-                weight = exp(load(logits, j, heads) - top)
-                norm += weight
-                if p:
-                    weight = weight * _kept(seed, 2 * pairs + i * n + j, p, heads)
-                store(logits, j, weight)
-            mixed = full(0, width)
-            for j in range(n):
-                mixed += tile(load(logits, j, heads), width) * load(qkv, 3 * (start + j) + 2, width)
-            store(output, start + i, mixed * tile(1 / norm, width))
-            store(peak, start + i, top)
-            store(weight_sum, start + i, norm)
+                value = load(qkv, 3 * (start + j) + 2, width)
+                sum_a += tile(load(logits, 2 * j, heads), width) * value
+                sum_b += tile(load(logits, 2 * j + 1, heads), width) * value
+            store(output, start + a, sum_a * tile(1 / load(weight_sum, start + a, heads), width))
+            store(output, start + b, sum_b * tile(1 / load(weight_sum, start + b, heads), width))
 
 
 @_kernel
