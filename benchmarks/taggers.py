@@ -38,7 +38,7 @@ def evaluate(tagger, train, test, epochs):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.taggers", description=__doc__)
     parser.add_argument("data", type=Path, help="folder with {top,qg}_{train,test}.parquet")
-    parser.add_argument("--jets", type=int, default=4000, help="to train on")
+    parser.add_argument("--jets", type=int, default=3000, help="to train on")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--taggers", nargs="+", choices=NAMES, default=NAMES)
     args = parser.parse_args()

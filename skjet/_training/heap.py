@@ -19,18 +19,17 @@ _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20
 
 
 @contextmanager
-def reusing_memory() -> Iterator[None]:
+def reusing_memory(release: bool = False) -> Iterator[None]:
+    """With ``release``, hand all that is free back to the system afterwards."""
     _configure(_KEEP)
     try:
         yield
     finally:
         _configure(_USUAL)
-
-
-def release_memory() -> None:
-    pool.clear()
-    if _LIBC:
-        _LIBC.malloc_trim(0)
+        if release:
+            pool.clear()
+            if _LIBC:
+                _LIBC.malloc_trim(0)
 
 
 def _configure(options: dict[int, int]) -> None:

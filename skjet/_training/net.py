@@ -79,7 +79,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         self.notify("on_train_begin", X=train, y=train.y, dataset_valid=valid)
         if checkpoint:
             checkpoint.restore(self)
-        with heap.reusing_memory():
+        with heap.reusing_memory(release=True):
             while self.steps_done < self.n_steps and not self.stopped:
                 try:
                     self.fit_loop((train, valid), epochs=1)
@@ -89,9 +89,11 @@ class TaggerNet(ClassifierMixin, NeuralNet):
                     checkpoint.save(self)
         self.notify("on_train_end", X=train, y=train.y)
         self.module_.zero_grad()
-        self.optimizer_.state.clear()  # twice the weights, and a warm start begins afresh
+        # A warm start begins afresh, and callbacks that hold the optimiser must hold no tensors.
+        self.optimizer_.state.clear()
+        for group in self.optimizer_.param_groups:
+            group["params"] = []
         self.module_.eval()
-        heap.release_memory()
         if not all(x.isfinite().all() for x in self.module_.state_dict().values()):
             raise FloatingPointError("Training ended with NaN or inf weights. Lower lr.")
         return self
@@ -144,10 +146,10 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         pending.clear()
 
     def loss_on(self, examples: Examples) -> float:
-        batches = self.get_iterator(examples)
-        return float(sum(self.validation_step(b)["loss"] * len(b[0]) for b in batches)) / len(
-            examples
+        total = sum(
+            self.validation_step(b)["loss"] * len(b[0]) for b in self.get_iterator(examples)
         )
+        return float(total) / len(examples)
 
     def torch_compile(self, module: Any, name: str) -> Any:
         """skorch would wrap the module and so rename its weights. Calls are compiled instead."""

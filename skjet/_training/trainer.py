@@ -24,6 +24,7 @@ _STEPS_BETWEEN_SYNCS = 100
 def build_net(module: torch.nn.Module, seed: int, history: list[dict], **options: Any) -> TaggerNet:
     net = TaggerNet(module, WeightedCrossEntropy, seed=seed, train_split=None, **options)
     net.initialize().history = History(history)
+    net.module = type(module)  # skorch maps only module_ to the CPU when it unpickles
     return net
 
 

@@ -1,5 +1,7 @@
 """What can be shown about the CUDA path without a GPU, and the rest where there is one."""
 
+import io
+import pickle
 import subprocess
 import sys
 import time
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from joblib import Parallel, cpu_count, delayed
+from skorch.callbacks import LRScheduler
 from torch._dynamo.testing import CompileCounter
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -140,3 +143,12 @@ def test_a_compiled_fit_predicts_like_the_eager_network(mode, X, y):
     np.testing.assert_allclose(
         found, tagger.set_params(net__compile=False).predict_proba(X), atol=1e-3
     )
+
+
+def test_a_pickle_has_no_tensors_but_those_that_skorch_maps_to_the_cpu(X, y):
+    class Finder(pickle.Pickler):
+        def persistent_id(self, value):
+            assert not torch.is_tensor(value)
+
+    scheduler = LRScheduler("ExponentialLR", gamma=0.5)
+    Finder(io.BytesIO()).dump(tiny_tagger(schedule="constant", callbacks=[scheduler]).fit(X, y))
