@@ -17,7 +17,7 @@ from benchmarks.timing import best_seconds, hardware, print_header, print_row
 from benchmarks.zoo import NAMES, make_tagger
 from skjet.metrics import background_rejection, make_rejection_scorer
 
-SECONDS = 3  # the largest input is cut to what takes about this long
+SECONDS = 2  # the largest input is cut to what takes about this long
 
 
 def time_sizes(name, function, X):

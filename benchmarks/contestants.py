@@ -46,7 +46,7 @@ class Setup:
 
 
 def skjet_fit(setup):
-    X, y = replace(setup, steps=6 * setup.steps).start()  # so that set-up weighs as in a real fit
+    X, y = replace(setup, steps=3 * setup.steps).start()  # so that set-up weighs as in a real fit
     idle = peak_megabytes(setup.device)
     params = {"batch_size": setup.batch_size, "max_epochs": 1, "validation_fraction": None}
     tagger = _pipeline(setup).set_params(**{f"net__{k}": v for k, v in params.items()})
