@@ -2,25 +2,30 @@
 
 import numpy as np
 
-from skjet._jets.flat import offsets_from, ranges
+from skjet._jets.flat import offsets_from
 from skjet.physics import P4
+
+_ROW_BITS = 12  # a jet has at most 4096 particles
 
 
 def hardest_first(
     particles: dict[str, np.ndarray], counts: np.ndarray, limit: int | None
 ) -> np.ndarray:
-    """Rows of each jet's ``limit`` hardest particles, by falling pT."""
+    """Rows of each jet's ``limit`` hardest particles, by falling pT; for up to 2²⁰ in all."""
     pt2 = particles["px"] ** 2 + particles["py"] ** 2
-    # Positive floats order as their bits do, so one integer sort does all jets at once.
-    keys = np.repeat(np.arange(len(counts), dtype=np.int64) << 32, counts) - pt2.view(np.int32)
-    if (keys[1:] > keys[:-1]).all():
-        order = np.arange(len(keys))
-    else:
-        order = np.argsort(keys)
-        _break_ties(order, keys[order], particles)
+    starts = offsets_from(counts)[:-1]
+    # Positive floats order as their bits do, so one integer sort does all jets at once. A key is
+    # the jet's first row, then pT, then the row within the jet, which makes argsort needless.
+    first = np.repeat(starts, counts)
+    keys = ((first + 1) << 31) - 1 - pt2.view(np.int32)
+    order = np.arange(len(keys))
+    if not (keys[1:] > keys[:-1]).all():
+        keys = np.sort(keys << _ROW_BITS | order - first)
+        order = first + (keys & (1 << _ROW_BITS) - 1)
+        _break_ties(order, keys >> _ROW_BITS, particles)
     if limit is None or counts.max(initial=0) <= limit:
         return order
-    return order[ranges(offsets_from(counts)[:-1], np.minimum(counts, limit))]
+    return order[np.arange(len(order)) - first < limit]
 
 
 def _break_ties(order: np.ndarray, keys: np.ndarray, particles: dict[str, np.ndarray]) -> None:

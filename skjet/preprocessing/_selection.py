@@ -16,7 +16,7 @@ from skjet.physics import P4
 from skjet.physics.features import VARIABLES, Particles
 from skjet.physics.kinematics import delta_phi
 
-_CHUNK = 1 << 16  # particles; keeps temporaries in cache
+_CHUNK = 1 << 17  # particles; keeps temporaries in cache
 _MAX_AXIS_SHIFT = 1.5  # ΔR; the largest jet radius in use
 _MAX_JET_PT = 50_000  # GeV; the beam energy of a 100 TeV collider
 
