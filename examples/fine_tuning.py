@@ -29,6 +29,6 @@ for name, options in {
     "frozen backbone": {"pretrained": "ParticleNet_kin", "freeze_backbone": True},
     "fine-tuned": {"pretrained": "ParticleNet_kin"},
 }.items():
-    net = ParticleNetClassifier(max_epochs=4, random_state=0, **options)
+    net = ParticleNetClassifier(max_epochs=2, random_state=0, **options)
     tagger = make_pipeline(JetConstituentFeaturizer("kin"), net).fit(X_train, y_train)
     report(name, tagger.decision_function(X_test))

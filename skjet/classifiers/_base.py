@@ -203,6 +203,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
             if source:
                 _fine_tuning.inherit_weights(module, source, classes)
             module.freeze(self.freeze_backbone)
+            module.fixed_norms = self.pretrained is not None
             history = copy.deepcopy(self.history_.to_list()) if warm else []
             net = train(self, module, training, valid, seed, history, checkpoint)
         if checkpoint and self.random_state is None:

@@ -30,7 +30,7 @@ class EdgeConv(nn.Module):
         own, difference = self.linears.get_parameter("0.weight").chunk(2, dim=1)
         centre, other = linear(x, own - difference), with_zero_row(linear(x, difference))
         if matmul.is_fast(x) and tiled.applies(
-            neighbors.numel(), self.training, centre.requires_grad
+            neighbors.numel(), self.norms[0].training, centre.requires_grad
         ):
             stack = tiled.Stack(
                 list(self.linears)[1:], list(self.norms), ["relu"] * len(self.norms)

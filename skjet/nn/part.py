@@ -28,7 +28,7 @@ class PairEmbedding(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         learning = torch.is_grad_enabled() and self.input_norm.weight.requires_grad
-        if matmul.is_fast(x) and tiled.applies(len(x), self.training, learning):
+        if matmul.is_fast(x) and tiled.applies(len(x), self.input_norm.training, learning):
             last = "gelu" if self.final_activation else "none"
             activations = ["none", *["gelu"] * (len(self.norms) - 1), last]
             norms = [self.input_norm, *self.norms]

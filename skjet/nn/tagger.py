@@ -19,6 +19,9 @@ class Backbone(nn.Module):
 
 class Tagger(nn.Module):
     frozen = False
+    #: Whether batch norms keep their statistics in training, as fine-tuning needs: weaver-core's
+    #: include the padding, so those of a packed batch would undo the pretraining.
+    fixed_norms = False
 
     def __init__(
         self,
@@ -52,6 +55,9 @@ class Tagger(nn.Module):
     def train(self, mode: bool = True) -> Self:
         super().train(mode and not self.frozen)
         self.training = mode
+        for layer in self.modules():
+            if self.fixed_norms and isinstance(layer, BatchNorm):
+                layer.eval()
         return self
 
     def embed(self, batch: JetBatch) -> Tensor:

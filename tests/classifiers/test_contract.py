@@ -188,3 +188,8 @@ def test_jet_level_inputs_reach_the_head(tagger, X):
         tagger.predict(X)
     with pytest.raises(ValueError, match=r"'sv_mass' is NaN.* in jet 2"):
         tagger.predict(ak.with_field(X, np.where(value > 1000, np.nan, 0), "sv_mass"))
+
+
+def test_fine_tuning_keeps_the_pretrained_norm_statistics(fitted, tagger, X, y):
+    tagger.set_params(net__pretrained=fitted, net__lr=0).fit(truncated(X, [5] * len(X)), y)
+    assert_same_scores(tagger.decision_function(X), fitted.decision_function(X))
