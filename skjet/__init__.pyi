@@ -1,5 +1,6 @@
 from . import classifiers as classifiers
 from . import datasets as datasets
+from . import io as io
 from . import metrics as metrics
 from . import preprocessing as preprocessing
 from . import pretrained as pretrained

@@ -1,10 +1,13 @@
 import os
+import shutil
 
 import pytest
 import torch
 from hypothesis import settings
 
-from skjet.datasets import load_top_sample
+from skjet.datasets import _registry, load_top_sample
+from tests.datasets.mirror import build_mirror
+from tests.helpers import serving
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,3 +37,22 @@ def y(sample):
 )
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def mirror(tmp_path_factory, X, y):
+    folder = tmp_path_factory.mktemp("mirror")
+    return folder, build_mirror(folder, X, y)
+
+
+@pytest.fixture
+def zenodo(mirror, tmp_path, monkeypatch):
+    """The folder that the fetchers download from, on localhost."""
+    folder = shutil.copytree(mirror[0], tmp_path / "zenodo")
+    for name, value in mirror[1].items():
+        monkeypatch.setattr(_registry, name, value)
+    with serving(folder) as url:
+        monkeypatch.setenv("SKJET_ZENODO_URL", url)
+        monkeypatch.setenv("SKJET_DATA", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield folder

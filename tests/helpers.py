@@ -1,6 +1,10 @@
 """Jets and taggers for tests."""
 
 import os
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import awkward as ak
@@ -18,6 +22,16 @@ def data_file(name):
     if not (DATA / name).exists():
         pytest.skip(f"needs {name} in the folder that SKJET_TEST_DATA names")
     return DATA / name
+
+
+@contextmanager
+def serving(folder):
+    """The folder's URL on localhost."""
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 def tiny_tagger(**params):

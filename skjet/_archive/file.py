@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import os
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,8 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
+
+from skjet._atomic import replacing
 
 
 def write(path: Path, kind: str, version: int, document: Any, tensors: dict[str, Tensor]) -> None:
@@ -22,20 +22,8 @@ def write(path: Path, kind: str, version: int, document: Any, tensors: dict[str,
         "sha256": _checksum(text, tensors),
     }
     content = safetensors.torch.save(tensors, metadata)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise OSError(
-            error.errno, f"Could not write the {kind}: {error.strerror}", str(path)
-        ) from error
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
 
 
 def read(path: Path, kind: str, newest_version: int) -> tuple[Any, dict[str, Tensor]]:

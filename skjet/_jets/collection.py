@@ -2,16 +2,21 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 
 import awkward as ak
 import numpy as np
 from awkward.contents import Content
 
-from skjet._jets.fields import GEOMETRIC, has_momentum
+from skjet._jets.fields import (
+    GEOMETRIC,
+    KINEMATIC,
+    canonical_particle_names,
+    has_momentum,
+    is_truth,
+)
 from skjet._jets.flat import COLLECTION
 
-MAX_PARTICLES = 4096
-_TRUTH = re.compile(r"(^|_)(gen|truth|aux|mc)", re.IGNORECASE)
 _PREFIX = re.compile(r"(.+)[_.]([^_.]+)")
 
 # Field name within the collection -> (name in the user's array, one list per jet)
@@ -30,7 +35,10 @@ def split_fields(layout: Content, collection: str | None) -> tuple[Columns, dict
         if column.fields and column.minmax_depth[1] > 1
     }
     jagged = {n: c for n, c in fields.items() if not c.fields and c.minmax_depth[1] > 1}
-    candidates = _group_by_prefix(jagged) | nested
+    candidates = {
+        prefix: {field: (name, jagged[name]) for field, name in names.items()}
+        for prefix, names in group_by_prefix(jagged).items()
+    } | nested
     chosen = _choose(candidates, collection, layout)
     used = {chosen} if chosen in nested else {label for label, _ in candidates[chosen].values()}
     per_jet = {name: column for name, column in fields.items() if name not in used}
@@ -104,21 +112,27 @@ def _nested_columns(records: Content, prefix: str) -> Columns:
     return columns
 
 
-def _group_by_prefix(jagged: dict[str, Content]) -> dict[str, Columns]:
-    """Columns such as ``part_px`` form the collection ``part``; the others form ``""``."""
+def group_by_prefix(names: Collection[str]) -> dict[str, dict[str, str]]:
+    """Columns such as ``part_px`` form the collection ``part``; the others form ``""``.
+
+    The result maps each collection's fields to their columns. A collection that lacks some of its
+    momentum is kept too, so that an error can name what it lacks.
+    """
     suffixes = defaultdict(list)
-    for name in jagged:
+    for name in names:
         if match := _PREFIX.fullmatch(name):
             suffixes[match[1]].append(match[2])
-    complete = [prefix for prefix, names in suffixes.items() if has_momentum(names)]
-    if not complete and suffixes and not has_momentum(jagged):
-        # Group the likeliest columns all the same, so that the error can name what they lack.
-        complete = [max(suffixes, key=lambda prefix: len(suffixes[prefix]))]
-    groups: dict[str, Columns] = defaultdict(dict)
-    for name, column in jagged.items():
-        owners = [prefix for prefix in complete if name.startswith((f"{prefix}_", f"{prefix}."))]
-        prefix = max(owners, key=len, default="")
-        groups[prefix][name[len(prefix) + 1 :] if prefix else name] = (name, column)
+    prefixes = [
+        prefix
+        for prefix, fields in suffixes.items()
+        if sum(name in KINEMATIC for name in canonical_particle_names(fields).values()) > 1
+    ]
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in names:
+        owners = [prefix for prefix in prefixes if name.startswith((f"{prefix}_", f"{prefix}."))]
+        complete = [prefix for prefix in owners if has_momentum(suffixes[prefix])]
+        prefix = max(complete or owners, key=len, default="")
+        groups[prefix][name[len(prefix) + 1 :] if prefix else name] = name
     return dict(groups)
 
 
@@ -135,7 +149,7 @@ def _choose(candidates: dict[str, Columns], collection: str | None, layout: Cont
     if COLLECTION in candidates:
         return COLLECTION
     complete = [name for name, columns in candidates.items() if has_momentum(columns)]
-    reconstructed = [name for name in candidates if not _TRUTH.search(name)]
+    reconstructed = [name for name in candidates if not is_truth(name)]
     usable = [name for name in complete if name in reconstructed]
     if len(usable) == 1 or len(candidates) == 1:
         return (usable or list(candidates))[0]

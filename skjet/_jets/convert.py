@@ -7,11 +7,12 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from skjet._jets.collection import MAX_PARTICLES, read_columns, split_fields
+from skjet._jets.collection import read_columns, split_fields
 from skjet._jets.containers import to_awkward
 from skjet._jets.fields import KINEMATIC, canonical_particle_names, missing_momentum_fields
 from skjet._jets.flat import NOTES_KEY, FlatJets
 from skjet._jets.momenta import to_cartesian
+from skjet._limits import MAX_PARTICLES
 from skjet.physics import P4
 
 _CHUNK = 1 << 15  # particles; keeps temporaries in cache
@@ -55,13 +56,20 @@ def flatten_jets(
     X: Any, *, columns: Sequence[str] | None = None, collection: str | None = None
 ) -> FlatJets:
     """Validate jets as :func:`as_jets` does, and return their flat buffers."""
+    if hasattr(type(X), "_gather"):  # file-backed jets, which validate through this module
+        return X._gather()
     array = to_awkward(X, columns)
     if not array.fields or (not len(array) and array.layout.minmax_depth[1] < 2):
         return FlatJets(np.zeros(1, np.int64), {name: np.empty(0, np.float32) for name in P4})
     particle_columns, per_jet = split_fields(array.layout, collection)
     offsets, values = read_columns(particle_columns)
     labels = {name: label for name, (label, _) in particle_columns.items()}
-    jets = FlatJets(offsets, values, per_jet, dict(array.attrs.get(NOTES_KEY, {})))
+    notes = dict(array.attrs.get(NOTES_KEY, {}))
+    return validate(FlatJets(offsets, values, per_jet, notes), labels)
+
+
+def validate(jets: FlatJets, labels: dict[str, str]) -> FlatJets:
+    """Canonical jets from raw ones. ``labels`` has the user's name for each particle field."""
     jets, labels = _rename(jets, labels)
     jets = _drop_padding(jets)
     if (counts := jets.counts).max(initial=0) > MAX_PARTICLES:

@@ -1,5 +1,6 @@
 """The spellings under which physicists store each quantity."""
 
+import re
 from collections.abc import Iterable
 
 _SPELLINGS = {
@@ -32,6 +33,11 @@ _CANONICAL = {
 # How the vector package stores momenta. Beside px or pt, these names mean a vertex instead.
 GEOMETRIC = {"x": "px", "y": "py", "z": "pz", "t": "E", "rho": "pt", "tau": "mass"}
 KINEMATIC = ("px", "py", "pz", "E", "pt", "eta", "phi", "theta", "rapidity", "mass")
+_TRUTH = re.compile(r"(^|[_.])(gen|truth|aux|mc)", re.IGNORECASE)
+
+
+def is_truth(collection: str) -> bool:
+    return bool(_TRUTH.search(collection))
 
 
 def canonical_name(name: str) -> str:

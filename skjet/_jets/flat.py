@@ -1,6 +1,6 @@
 """The canonical awkward array, and the same jets as flat NumPy buffers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -57,6 +57,19 @@ class FlatJets:
         particles = {name: values[kept] for name, values in self.particles.items()}
         return replace(self, offsets=np.searchsorted(kept, self.offsets), particles=particles)
 
+    def take(self, rows: np.ndarray) -> Self:
+        """The jets in these rows; a view if they are consecutive."""
+        counts = self.offsets[rows + 1] - self.offsets[rows]
+        if len(rows) and (np.diff(rows) == 1).all():
+            span = slice(self.offsets[rows[0]], self.offsets[rows[-1] + 1])
+            particles = {name: values[span] for name, values in self.particles.items()}
+            per_jet = {name: x[rows[0] : rows[-1] + 1] for name, x in self.per_jet.items()}
+        else:
+            index = ranges(self.offsets[rows], counts)
+            particles = {name: x.take(index, axis=0) for name, x in self.particles.items()}
+            per_jet = {name: column[rows] for name, column in self.per_jet.items()}
+        return replace(self, offsets=offsets_from(counts), particles=particles, per_jet=per_jet)
+
     def chunks(self, n_particles: int) -> Iterator[slice]:
         """Consecutive ranges of jets with about ``n_particles`` each; at least one range."""
         return chunk_slices(self.offsets, n_particles)
@@ -84,6 +97,19 @@ class FlatJets:
             parameters={"__record__": RECORD_NAME},
         )
         return ak.Array(jets, attrs={NOTES_KEY: self.notes} if self.notes else None)
+
+
+def concatenate(parts: Sequence[FlatJets]) -> FlatJets:
+    """Jets that all have the same fields and notes."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    return FlatJets(
+        offsets_from(np.concatenate([part.counts for part in parts])),
+        {n: np.concatenate([part.particles[n] for part in parts]) for n in first.particles},
+        {n: ak.concatenate([p.per_jet[n] for p in parts], highlevel=False) for n in first.per_jet},
+        first.notes,
+    )
 
 
 def offsets_from(counts: np.ndarray) -> np.ndarray:

@@ -3,9 +3,8 @@
 import numpy as np
 
 from skjet._jets.flat import offsets_from
+from skjet._limits import PARTICLE_BITS
 from skjet.physics import P4
-
-_ROW_BITS = 12  # a jet has at most 4096 particles
 
 
 def hardest_first(
@@ -20,9 +19,9 @@ def hardest_first(
     keys = ((first + 1) << 31) - 1 - pt2.view(np.int32)
     order = np.arange(len(keys))
     if not (keys[1:] > keys[:-1]).all():
-        keys = np.sort(keys << _ROW_BITS | order - first)
-        order = first + (keys & (1 << _ROW_BITS) - 1)
-        _break_ties(order, keys >> _ROW_BITS, particles)
+        keys = np.sort(keys << PARTICLE_BITS | order - first)
+        order = first + (keys & (1 << PARTICLE_BITS) - 1)
+        _break_ties(order, keys >> PARTICLE_BITS, particles)
     if limit is None or counts.max(initial=0) <= limit:
         return order
     return order[np.arange(len(order)) - first < limit]

@@ -1,6 +1,7 @@
-"""The state of a fit between two epochs."""
+"""The state of a fit between two epochs, or two windows of one."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from skorch.history import History
 
 from skjet._archive import file
 from skjet._archive.codec import Codec, NotStorableError
+from skjet._training.distributed import Team
 
 _FORMAT = "skjet checkpoint"
 _VERSION = 1
@@ -18,27 +20,38 @@ class Checkpoint:
     """One fit's file, named by the fingerprint of its data and parameters.
 
     Batch order, dropout and the learning rate follow from the seed and the step, so no generator
-    has to be saved.
+    has to be saved. Only a team's leader touches the file.
     """
 
-    def __init__(self, folder: str | os.PathLike, fingerprint: str) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        self.path = Path(folder) / f"{fingerprint}.checkpoint"
-        self.state: dict[str, Any] | None = None
-        if self.path.exists():
-            try:
-                document, tensors = file.read(self.path, _FORMAT, _VERSION)
-            except ValueError as error:
-                message = f"The checkpoint {self.path} is damaged. Delete it to start afresh."
-                raise ValueError(message) from error
-            self.state = Codec(tensors).decode(document)
+    def __init__(self, folder: str | os.PathLike, fingerprint: str, team: Team) -> None:
+        self.path, self.team = Path(folder) / f"{fingerprint}.checkpoint", team
+        self.saved_at = time.monotonic()
+        self.state: dict[str, Any] | None = team.from_leader(self._read() if team.leads else None)
 
-    def save(self, net: Any) -> None:
+    def _read(self) -> dict[str, Any] | None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if not self.path.exists():
+            return None
+        try:
+            document, tensors = file.read(self.path, _FORMAT, _VERSION)
+        except ValueError as error:
+            message = f"The checkpoint {self.path} is damaged. Delete it to start afresh."
+            raise ValueError(message) from error
+        return Codec(tensors).decode(document)
+
+    def delete(self) -> None:
+        if self.team.leads:
+            self.path.unlink(missing_ok=True)
+
+    def save(self, net: Any, within_epoch: bool = False) -> None:
+        self.saved_at = time.monotonic()
+        if not self.team.leads:
+            return
         state = {
             "seed": net.seed,
             "steps_done": net.steps_done,
             "stopped": net.stopped,
-            "history": epoch_rows(net.history),
+            "history": epoch_rows(net.history)[: -1 if within_epoch else None],
             "module": net.module_.state_dict(),
             "optimizer": net.optimizer_.state_dict(),
             "callbacks": {name: _callback_state(callback) for name, callback in net.callbacks_},
@@ -56,7 +69,7 @@ class Checkpoint:
         net.module_.load_state_dict(state["module"])
         net.optimizer_.load_state_dict(state["optimizer"])
         for name, callback in net.callbacks_:
-            for attribute, value in state["callbacks"][name].items():
+            for attribute, value in state["callbacks"].get(name, {}).items():
                 if hasattr(current := getattr(callback, attribute, None), "load_state_dict"):
                     current.load_state_dict(value)  # type: ignore[union-attr]
                 else:

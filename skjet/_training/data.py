@@ -1,7 +1,8 @@
 """Data sets and their batches."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +19,36 @@ _PARTICLES_PER_BATCH = {"cpu": 1 << 12}
 _PARTICLES_PER_ACCELERATOR_BATCH = 1 << 16
 
 
-class Inputs(ABC):
-    """The rows that a network can be run on."""
+class Source(ABC):
+    """The rows that a network can be run on, which come into memory in windows."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def in_order(self, examples: "Examples") -> Iterator[tuple[np.ndarray, "Examples"]]:
+        """Some of the examples' rows at a time, and those examples with their inputs in memory."""
+
+    @abstractmethod
+    def shuffled(
+        self, examples: "Examples", shares: np.ndarray, rank: int, seed: list[int], first_batch: int
+    ) -> Iterator["Window"]:
+        """One process's part of an epoch, in batches of the sizes ``shares[rank]``."""
+
+    def identity(self) -> Any:
+        """What a checkpoint knows the rows by."""
+        return self
+
+    @abstractmethod
+    def summary(self) -> Any:
+        """Something that depends on which rows these are, but not on the machine."""
+
+    def keep_on(self, device: torch.device, max_bytes: int) -> None:  # noqa: B027
+        """Copy the inputs to the device once, if that takes no more than ``max_bytes``."""
+
+
+class Inputs(Source):
+    """Rows that are all in memory, and so make a single window."""
 
     #: Each row's number of particles.
     sizes: np.ndarray
@@ -34,8 +63,18 @@ class Inputs(ABC):
     def take(self, rows: np.ndarray, device: torch.device, compiled: bool = False) -> Any:
         """The network's argument for these rows."""
 
-    def keep_on(self, device: torch.device, max_bytes: int) -> None:  # noqa: B027
-        """Copy the inputs to the device once, if that takes no more than ``max_bytes``."""
+    def in_order(self, examples: "Examples") -> Iterator[tuple[np.ndarray, "Examples"]]:
+        yield examples.rows, examples
+
+    def shuffled(
+        self, examples: "Examples", shares: np.ndarray, rank: int, seed: list[int], first_batch: int
+    ) -> Iterator["Window"]:
+        order = np.random.default_rng(seed).permutation(examples.rows)
+        owner = ranges(np.zeros(shares.shape[1], np.int64), shares.sum(axis=0)) % len(shares)
+        yield Window(examples, order[owner == rank], shares[rank], 0)
+
+    def summary(self) -> Any:
+        return self.sizes
 
 
 class JetInputs(Inputs):
@@ -45,6 +84,23 @@ class JetInputs(Inputs):
         self.per_jet: dict[str, np.ndarray] = {}
         self.pair_formulas: dict[str, Any] = {}
         self.resident: dict[str, Tensor] = {}
+
+    @staticmethod
+    def concatenate(parts: Sequence["JetInputs"]) -> "JetInputs":
+        whole = copy.copy(parts[0])
+        whole.sizes = np.concatenate([part.sizes for part in parts])
+        whole.offsets = offsets_from(whole.sizes)
+        whole.particles = {
+            n: np.concatenate([p.particles[n] for p in parts]) for n in whole.particles
+        }
+        whole.per_jet = {n: np.concatenate([p.per_jet[n] for p in parts]) for n in whole.per_jet}
+        return whole
+
+    def reordered(self, rows: np.ndarray) -> "JetInputs":
+        result, jets = copy.copy(self), FlatJets(self.offsets, self.particles).take(rows)
+        result.offsets, result.sizes, result.particles = jets.offsets, jets.counts, jets.particles
+        result.per_jet = {name: values[rows] for name, values in self.per_jet.items()}
+        return result
 
     def keep_on(self, device: torch.device, max_bytes: int) -> None:
         if not self.resident and sum(x.nbytes for x in self.particles.values()) <= max_bytes:
@@ -65,15 +121,16 @@ class JetInputs(Inputs):
 
 @dataclass
 class Examples(torch.utils.data.Dataset):
-    """Some rows of the inputs. Class indices and weights cover all the rows."""
+    """Some rows of the inputs. Class indices, weights and targets cover all the rows."""
 
-    inputs: Inputs
+    inputs: Any  # a Source; within a window, Inputs
     rows: np.ndarray
     y: np.ndarray
     weight: np.ndarray
+    targets: np.ndarray | None = None
 
     @classmethod
-    def unlabelled(cls, inputs: Inputs) -> "Examples":
+    def unlabelled(cls, inputs: Source) -> "Examples":
         n_rows = len(inputs)
         return cls(inputs, np.arange(n_rows), np.zeros(n_rows, np.int64), np.ones(n_rows, "f4"))
 
@@ -88,23 +145,35 @@ class Batch:
     inputs: Any
     rows: np.ndarray
     weight: Tensor
+    targets: Tensor | None
+    #: Its size over the mean size of the processes' batches in this step.
+    share: float = 1.0
 
     def __len__(self) -> int:
         return len(self.rows)
 
 
-def shuffled_batches(
-    examples: Examples, batch_size: int, seed: list[int], aligned: bool = False
-) -> Iterator[np.ndarray]:
-    """Random batches of near-equal size, each sorted by multiplicity.
+@dataclass
+class Window:
+    """Examples in memory, and the random order in which consecutive batches take their rows."""
 
-    Sorting across batches would leak labels through batch norm, since they correlate.
-    """
-    order = np.random.default_rng(seed).permutation(examples.rows)
-    batches = np.array_split(order, count_batches(len(order), batch_size))
-    if aligned:  # the batches are views, so they follow
-        align_totals(order, examples.inputs.sizes, np.cumsum([len(rows) for rows in batches]))
-    return (_by_size(examples.inputs, rows) for rows in batches)
+    examples: Examples
+    order: np.ndarray
+    sizes: np.ndarray
+    first_batch: int
+
+    def batches(self, aligned: bool = False) -> Iterator[np.ndarray]:
+        """Each sorted by multiplicity. Sorting across them would leak labels through batch norm."""
+        inputs, ends = self.examples.inputs, np.cumsum(self.sizes)
+        if aligned:
+            align_totals(self.order, inputs.sizes, ends)
+        return (_by_size(inputs, rows) for rows in np.split(self.order, ends[:-1]))
+
+
+def batch_sizes(n_rows: int, batch_size: int) -> np.ndarray:
+    """Near-equal sizes, none above ``batch_size``."""
+    count = count_batches(n_rows, batch_size)
+    return n_rows // count + (np.arange(count) < n_rows % count)
 
 
 def inference_batches(examples: Examples, device: torch.device) -> Iterator[np.ndarray]:
@@ -119,7 +188,8 @@ def load(
     examples: Examples, rows: np.ndarray, device: torch.device, compiled: bool
 ) -> tuple[Batch, Tensor]:
     y, weight = _send(examples.y[rows], device), _send(examples.weight[rows], device)
-    return Batch(examples.inputs.take(rows, device, compiled), rows, weight), y
+    targets = None if examples.targets is None else _send(examples.targets[rows], device)
+    return Batch(examples.inputs.take(rows, device, compiled), rows, weight, targets), y
 
 
 def count_batches(n_rows: int, batch_size: int) -> int:

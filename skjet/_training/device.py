@@ -1,15 +1,22 @@
 """Where and in what precision networks run."""
 
 import multiprocessing
+import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
+from skjet._training.distributed import is_launched
+
+#: Held while a network runs. Threads, such as a Dask worker's, share torch's random state.
+ONE_AT_A_TIME = threading.RLock()
+
 
 def resolve_device(device: str | torch.device) -> torch.device:
-    if device == "auto":
+    if device == "auto" or (device == "cuda" and is_launched() and torch.cuda.is_available()):
         device = _own_gpu() if torch.cuda.is_available() else "cpu"
     try:
         resolved = torch.device(device)
@@ -27,6 +34,8 @@ def resolve_device(device: str | torch.device) -> torch.device:
 
 def _own_gpu() -> str:
     """The workers of a search are numbered, and take the GPUs in turn."""
+    if is_launched():
+        return f"cuda:{os.environ['LOCAL_RANK']}"
     worker = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
     return f"cuda:{(int(worker[1]) - 1) % torch.cuda.device_count()}" if worker else "cuda"
 
@@ -60,6 +69,6 @@ def seed_torch(seed: int, device: torch.device) -> None:
 @contextmanager
 def private_random_state(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch, and leave the user's own random state as it was."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with ONE_AT_A_TIME, torch.random.fork_rng([device] if device.type == "cuda" else []):
         seed_torch(seed, device)
         yield

@@ -9,8 +9,21 @@ _MAX_REWARDED_LOSS = 10.0
 
 
 class WeightedCrossEntropy(nn.Module):
-    """The mean of weight × cross-entropy, for weights of either sign."""
+    """The mean of weight × cross-entropy, for weights of either sign.
 
-    def forward(self, logits: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-        loss = F.cross_entropy(logits, y, reduction="none")
-        return (weight * loss.where(weight >= 0, loss.clamp(max=_MAX_REWARDED_LOSS))).mean()
+    Subclasses add terms on ``targets``, which a meta-estimator supplies for each jet.
+    """
+
+    #: Whether the loss compares the jets of a batch, which must then be a random sample.
+    pairs_jets = False
+    #: The least that ``batch_size="auto"`` comes to.
+    min_auto_batch = 32
+
+    def forward(
+        self, logits: Tensor, y: Tensor, weight: Tensor, targets: Tensor | None = None
+    ) -> Tensor:
+        return weighted_mean(F.cross_entropy(logits, y, reduction="none"), weight)
+
+
+def weighted_mean(loss: Tensor, weight: Tensor) -> Tensor:
+    return (weight * loss.where(weight >= 0, loss.clamp(max=_MAX_REWARDED_LOSS))).mean()

@@ -1,7 +1,8 @@
 """The skorch net that every classifier trains through."""
 
 import math
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -16,36 +17,26 @@ from skjet._training import data, heap
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.compiling import compiled
 from skjet._training.data import Batch, Examples
-from skjet._training.device import seed_torch, spare_bytes, uses_bfloat16
+from skjet._training.device import ONE_AT_A_TIME, spare_bytes, uses_bfloat16
+from skjet._training.distributed import Team
+from skjet._training.loader import Loader
 from skjet.nn.packing import full_precision
+
+SECONDS_BETWEEN_SAVES = 300  # within an epoch over files
 
 
 class StopTraining(Exception):
     """Raised by a callback to end the fit normally. Ctrl-C, by contrast, ends it with no model."""
 
 
-class _Loader:
-    """Batches that can be iterated once in every epoch."""
-
-    def __init__(self, net: "TaggerNet", examples: Examples, training: bool) -> None:
-        self.net, self.examples, self.training = net, examples, training
-
-    def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
-        net, device = self.net, torch.device(self.net.device)
-        if self.training:
-            # All randomness follows from the seed and the epoch, so none has to be carried over.
-            seed = [net.seed, len(net.history)]
-            seed_torch(int(np.random.SeedSequence(seed).generate_state(1)[0]), device)
-            batches = data.shuffled_batches(
-                self.examples, net.batch_size, seed, net.compile == "graphs"
-            )
-        else:
-            batches = data.inference_batches(self.examples, device)
-        return (data.load(self.examples, rows, device, bool(net.compile)) for rows in batches)
-
-
 class TaggerNet(ClassifierMixin, NeuralNet):
     """A ``NeuralNet`` on :class:`Examples`. Its classes are the indices into ``classes_``."""
+
+    # Set only during training.
+    _team = Team()
+    _checkpoint: Checkpoint | None = None
+    _users_callbacks = False
+    _in_team: Callable | None = None  # the module, sharing its gradients
 
     def __init__(
         self,
@@ -69,8 +60,16 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         """The fraction of this fit's steps that has been taken."""
         return self.steps_done / self.n_steps
 
-    def train(self, train: Examples, valid: Examples | None, checkpoint: Checkpoint | None) -> Self:
+    def train(
+        self,
+        train: Examples,
+        valid: Examples | None,
+        checkpoint: Checkpoint | None,
+        team: Team,
+        users_callbacks: bool,
+    ) -> Self:
         """Like ``partial_fit``, which would swallow Ctrl-C and return a half-trained model."""
+        self._team, self._checkpoint, self._users_callbacks = team, checkpoint, users_callbacks
         self.steps_done, self.stopped = 0, False
         self.n_steps = self.max_epochs * data.count_batches(len(train), self.batch_size)
         device = torch.device(self.device)
@@ -79,6 +78,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         self.notify("on_train_begin", X=train, y=train.y, dataset_valid=valid)
         if checkpoint:
             checkpoint.restore(self)
+        self._in_team = team.wrap(self.module_).__call__ if team.size > 1 else None
         with heap.reusing_memory(release=True):
             while self.steps_done < self.n_steps and not self.stopped:
                 try:
@@ -88,6 +88,8 @@ class TaggerNet(ClassifierMixin, NeuralNet):
                 if checkpoint:
                     checkpoint.save(self)
         self.notify("on_train_end", X=train, y=train.y)
+        team.adopt_leaders_weights(self.module_)
+        del self._team, self._checkpoint, self._users_callbacks, self._in_team
         self.module_.zero_grad()
         # A warm start begins afresh, and callbacks that hold the optimiser must hold no tensors.
         self.optimizer_.state.clear()
@@ -97,6 +99,11 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         if not all(x.isfinite().all() for x in self.module_.state_dict().values()):
             raise FloatingPointError("Training ended with NaN or inf weights. Lower lr.")
         return self
+
+    def save_within_epoch(self) -> None:
+        checkpoint = self._checkpoint
+        if checkpoint and time.monotonic() - checkpoint.saved_at >= SECONDS_BETWEEN_SAVES:
+            checkpoint.save(self, within_epoch=True)
 
     def notify(self, method_name: str, **cb_kwargs: Any) -> None:
         getattr(self, method_name)(self, **cb_kwargs)
@@ -111,31 +118,44 @@ class TaggerNet(ClassifierMixin, NeuralNet):
                 stop = isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience
                 if not stop:
                     raise
+        if self._users_callbacks and method_name in ("on_batch_end", "on_epoch_end"):
+            stop = any(self._team.everyones(stop))  # one process must not wait for another forever
         if stop:
             raise StopTraining
 
     def run_single_epoch(
-        self, iterator: _Loader | None, training: bool, prefix: str, step_fn: Callable, **_: Any
+        self, iterator: Loader | None, training: bool, prefix: str, step_fn: Callable, **_: Any
     ) -> None:
         """skorch's own would wait for the device at every step, to read the loss."""
         if iterator is None:
             return
         pending: list[tuple[dict, Tensor]] = []
+        team = self._team if training else Team()  # validation batches are not in step
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
             step = step_fn(batch)
             self.steps_done += training
-            self.history.record_batch(f"{prefix}_batch_size", len(batch[0]))
+            size = round(len(batch[0]) * iterator.team.size / batch[0].share)
+            self.history.record_batch(f"{prefix}_batch_size", size)
             pending.append((self.history[-1]["batches"][-1], step["loss"].detach()))
             if len(pending) >= self.sync_every:
-                self._record_losses(pending, f"{prefix}_loss")
+                self._record_losses(pending, f"{prefix}_loss", team)
             self.notify("on_batch_end", batch=batch, training=training, **step)
-        self._record_losses(pending, f"{prefix}_loss")
-        count = sum(f"{prefix}_loss" in record for record in self.history[-1]["batches"])
-        self.history.record(f"{prefix}_batch_count", count)
+        self._record_losses(pending, f"{prefix}_loss", team)
+        records = [record for record in self.history[-1]["batches"] if f"{prefix}_loss" in record]
+        self.history.record(f"{prefix}_batch_count", len(records))
+        if training:
+            team.average_statistics(self.module_)
+        elif iterator.team.size > 1:
+            loss = _mean_loss(
+                iterator.team, [(r["valid_loss"], r["valid_batch_size"]) for r in records]
+            )
+            self.history[-1]["batches"] = [
+                {"valid_loss": loss, "valid_batch_size": len(iterator.examples)}
+            ]
 
-    def _record_losses(self, pending: list[tuple[dict, Tensor]], name: str) -> None:
-        losses = torch.stack([loss for _, loss in pending]).tolist() if pending else []
+    def _record_losses(self, pending: list[tuple[dict, Tensor]], name: str, team: Team) -> None:
+        losses = team.mean(torch.stack([loss for _, loss in pending])).tolist() if pending else []
         for (record, _), loss in zip(pending, losses, strict=True):
             if not math.isfinite(loss):
                 raise FloatingPointError(
@@ -146,10 +166,9 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         pending.clear()
 
     def loss_on(self, examples: Examples) -> float:
-        total = sum(
-            self.validation_step(b)["loss"] * len(b[0]) for b in self.get_iterator(examples)
-        )
-        return float(total) / len(examples)
+        batches = self.get_iterator(examples)
+        losses = [(float(self.validation_step(b)["loss"]), len(b[0])) for b in batches]
+        return _mean_loss(batches.team, losses)
 
     def torch_compile(self, module: Any, name: str) -> Any:
         """skorch would wrap the module and so rename its weights. Calls are compiled instead."""
@@ -158,27 +177,40 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         return X
 
-    def get_iterator(self, dataset: Examples, training: bool = False) -> _Loader:
-        return _Loader(self, dataset, training)
+    def get_iterator(self, dataset: Examples, training: bool = False) -> Loader:
+        # Users' callbacks score what their process has seen, so it has to see all the validation.
+        shared = training or not (self._users_callbacks or len(dataset) < 2 * self._team.size**2)
+        return Loader(self, dataset, training, self._team if shared else Team())
 
     def infer(self, x: Batch, **fit_params: Any) -> Tensor:
-        return self._run(self.module_, x)
+        return self._run(
+            self._in_team if self._in_team and self.module_.training else self.module_, x
+        )
 
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Any:
-        return self.criterion_(y_pred, y_true, X.weight)
+        return self.criterion_(y_pred, y_true, X.weight, X.targets) * (X.share if training else 1)
 
-    @torch.no_grad()
-    @heap.reusing_memory()
-    def evaluate(self, function: Callable[[Any], Tensor], inputs: data.Inputs) -> np.ndarray:
+    def evaluate(self, function: Callable[[Any], Tensor], inputs: data.Source) -> np.ndarray:
         """Apply a method of the module to all the inputs, and return the results in their order."""
-        self.module_.eval()
+        result = None
+        with ONE_AT_A_TIME, torch.no_grad(), heap.reusing_memory():
+            self.module_.eval()
+            for rows, examples in inputs.in_order(Examples.unlabelled(inputs)):
+                values = self._evaluate_window(function, examples)
+                if result is None:
+                    result = np.empty((len(inputs), *values.shape[1:]), values.dtype)
+                result[rows] = values
+        assert result is not None  # even no inputs make one window
+        return result
+
+    def _evaluate_window(self, function: Callable[[Any], Tensor], examples: Examples) -> np.ndarray:
         result, order, done = None, [], 0
-        for batch, _ in self.get_iterator(Examples.unlabelled(inputs)):
+        for batch, _ in Loader(self, examples, False, Team()):
             values = self._run(function, batch)
             if result is None:
-                result = values.new_empty(len(inputs), *values.shape[1:])
+                result = values.new_empty(len(examples), *values.shape[1:])
             # Left on the device, so that the host can prepare the next batch meanwhile.
             result[done : done + len(batch)] = values
             order.append(batch.rows)
@@ -201,3 +233,9 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         function = compiled(function, self.compile if training else bool(self.compile))
         with torch.autocast(device.type, torch.bfloat16) if half else nullcontext():
             return full_precision(function(batch.inputs))
+
+
+def _mean_loss(team: Team, losses: list[tuple[float, int]]) -> float:
+    """From the loss and size of each batch of this process, the mean over all of them."""
+    values, sizes = np.concatenate(team.everyones(losses)).T
+    return float(np.average(values, weights=sizes))

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skjet._training.data import Examples, Inputs
+from skjet._jets.stream import notes_of
+from skjet._training.data import Examples, Source
 from skjet._validation import check_label_column, check_weights
 
 
@@ -30,6 +31,14 @@ def check_labels(y: Any, n_rows: int, names: tuple[str, str] = ("X", "y")) -> np
     return y
 
 
+def check_weights_given(X: Any, sample_weight: Any) -> None:
+    if sample_weight is None and notes_of(X).get("needs_weights"):
+        raise ValueError(
+            "These jets are meant to be trained on with their weights, without which the tagger "
+            "learns the pT spectrum. Pass sample_weight=X.weight, or read them with weight=None."
+        )
+
+
 def find_classes(y: np.ndarray) -> np.ndarray:
     classes = np.unique(y)
     if len(classes) < 2:
@@ -41,7 +50,7 @@ def find_classes(y: np.ndarray) -> np.ndarray:
 
 
 def examples(
-    inputs: Inputs, y: np.ndarray, sample_weight: Any, classes: np.ndarray, suffix: str = ""
+    inputs: Source, y: np.ndarray, sample_weight: Any, classes: np.ndarray, suffix: str = ""
 ) -> Examples:
     """The rows with a weight other than zero, labelled by their index in ``classes``."""
     present, inverse = np.unique(y, return_inverse=True)

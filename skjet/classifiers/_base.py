@@ -12,25 +12,22 @@ import numpy as np
 import torch
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 
-from skjet._fingerprint import fingerprint
-from skjet._training import targets
-from skjet._training.checkpoint import Checkpoint, epoch_rows
-from skjet._training.data import Examples, Inputs
+from skjet._training.checkpoint import epoch_rows
+from skjet._training.data import Source
 from skjet._training.device import is_present, private_random_state, resolve_device
 from skjet._training.net import TaggerNet
 from skjet._training.optimizers import OPTIMIZERS
 from skjet._training.schedules import SCHEDULES
-from skjet._training.trainer import build_net, train
-from skjet.classifiers import _fine_tuning
+from skjet._training.trainer import build_net
+from skjet.classifiers._fitting import Objective, fit
 from skjet.nn.tagger import Tagger
 
 POSITIVE_INT = Interval(Integral, 1, None, closed="left")
-_MIN_AUTO_BATCH, _AUTO_STEPS_PER_EPOCH = 32, 100
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -42,6 +39,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     max_epochs : int
     batch_size : int or "auto", default="auto"
         ``"auto"`` is the paper's size, reduced (not below 32) until an epoch has 100 steps.
+        Under ``torchrun`` it counts the jets of all processes together.
     lr : float or "auto", default="auto"
         The peak learning rate. ``"auto"`` is the paper's, or a tenth of it with ``pretrained``.
     optimizer : {"adamw", "adam", "lion", "muon", "ranger", "sgd"} or a ``torch.optim`` class
@@ -78,7 +76,8 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     freeze_backbone : bool, default=False
         With ``pretrained``, train the output layer only.
     checkpoint_dir : path, optional
-        Save the fit there after each epoch, and resume one with the same data and parameters.
+        Save the fit there after each epoch, and every five minutes of an epoch over files. A fit
+        with the same data and parameters resumes from it.
 
     Attributes
     ----------
@@ -147,7 +146,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     @abstractmethod
     def _read(
         self, X: Any, name: str, spec: dict | None, architecture: dict
-    ) -> tuple[Inputs, dict]:
+    ) -> tuple[Source, dict]:
         """The network's inputs and their description, which must agree with ``spec`` if given."""
 
     @abstractmethod
@@ -174,42 +173,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         X_val, y_val, sample_weight_val : optional
             A validation set, transformed like ``X``, instead of ``validation_fraction``.
         """
-        self._validate_params()
-        warm = self.warm_start and self.__sklearn_is_fitted__()
-        source, architecture = self._starting_point(warm), self._architecture()
-        inputs, spec = self._read(X, "X", source and source.input_spec_, architecture)
-        if source:
-            _fine_tuning.check_functions(spec, source)
-        y = targets.check_labels(y, len(inputs))
-        classes = self.classes_ if warm else targets.find_classes(y)
-        training, valid = targets.examples(inputs, y, sample_weight, classes), None
-        if X_val is not None:
-            valid_inputs, _ = self._read(X_val, "X_val", spec, architecture)
-            y_val = targets.check_labels(y_val, len(valid_inputs), ("X_val", "y_val"))
-            valid = targets.examples(valid_inputs, y_val, sample_weight_val, classes, "_val")
-        elif y_val is not None or sample_weight_val is not None:
-            raise ValueError("y_val and sample_weight_val need X_val. Pass it too.")
-
-        checkpoint = self._checkpoint(training, valid, classes, spec, source)
-        # The first seed stays through warm starts, so that held-out jets stay held out.
-        seed = self.net_.seed if warm else check_random_state(self.random_state).randint(2**31)
-        if checkpoint and checkpoint.state:
-            seed = checkpoint.state["seed"]
-        training, valid = targets.prepare(
-            training, valid, classes, self.class_weight, self.validation_fraction, seed
-        )
-        with private_random_state(seed, resolve_device(self.device)):
-            module = self._build_module(spec, len(classes))
-            if source:
-                _fine_tuning.inherit_weights(module, source, classes)
-            module.freeze(self.freeze_backbone)
-            module.fixed_norms = self.pretrained is not None
-            history = copy.deepcopy(self.history_.to_list()) if warm else []
-            net = train(self, module, training, valid, seed, history, checkpoint)
-        if checkpoint and self.random_state is None:
-            checkpoint.path.unlink(missing_ok=True)  # the next unseeded fit must be a new one
-        self.net_, self.classes_, self.input_spec_ = net, classes, spec
-        self.architecture_ = copy.deepcopy(architecture)
+        fit(self, Objective(), X, y, sample_weight, X_val, y_val, sample_weight_val)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -307,27 +271,6 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         shared = {f.name for f in fields(NetworkClassifier)}
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in shared}
 
-    def _starting_point(self, warm: bool) -> Any:
-        """The fitted classifier to take weights from, if any."""
-        if not warm and self.pretrained is None:
-            if self.freeze_backbone:
-                raise ValueError("freeze_backbone would keep random weights. Set pretrained too.")
-            return None
-        source = self if warm else _fine_tuning.resolve_source(self)
-        _fine_tuning.check_architecture(self, source)
-        return source
-
-    def _checkpoint(
-        self, training: Examples, valid: Examples | None, classes: Any, spec: dict, source: Any
-    ) -> Checkpoint | None:
-        if self.checkpoint_dir is None:
-            return None
-        ignored = ("checkpoint_dir", "device", "pretrained", "verbose")
-        params = {k: v for k, v in self.get_params(deep=False).items() if k not in ignored}
-        start = source and (source._fitted_state() | {"history": len(source.history_)})
-        fit = (type(self), params, self.pretrained is None, training, valid, classes, spec, start)
-        return Checkpoint(self.checkpoint_dir, fingerprint(fit))
-
     def _fitted_state(self) -> dict[str, Any]:
         """All that a model file keeps of a fit. Released files fix these keys."""
         if not self.__sklearn_is_fitted__():
@@ -353,14 +296,3 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         self.net_ = build_net(module.eval(), state["seed"], state["history"], verbose=0)
         self.classes_, self.input_spec_, self.architecture_ = classes, spec, architecture
         self._leave_absent_gpu()
-
-    def _resolve_rates(self) -> tuple[float, float]:
-        """The peak learning rates of the network and of its output layer."""
-        tuning = self.pretrained is not None
-        lr = self._paper_lr / (10 if tuning else 1) if self.lr == "auto" else float(self.lr)
-        return lr, lr * self.head_lr_factor if tuning else lr
-
-    def _resolve_batch_size(self, n_rows: int) -> int:
-        if self.batch_size != "auto":
-            return int(self.batch_size)
-        return min(self._paper_batch_size, max(_MIN_AUTO_BATCH, n_rows // _AUTO_STEPS_PER_EPOCH))

@@ -14,7 +14,18 @@ from skjet.nn.tagger import Tagger
 _FREE = ("dropout",)
 
 
-def resolve_source(classifier: Any) -> Any:
+def starting_point(classifier: Any, warm: bool) -> Any:
+    """The fitted classifier to take weights from, if any."""
+    if not warm and classifier.pretrained is None:
+        if classifier.freeze_backbone:
+            raise ValueError("freeze_backbone would keep random weights. Set pretrained too.")
+        return None
+    source = classifier if warm else _resolve_source(classifier)
+    _check_architecture(classifier, source)
+    return source
+
+
+def _resolve_source(classifier: Any) -> Any:
     """The fitted classifier that ``classifier.pretrained`` names."""
     # Both packages build classifiers, so they can only be imported once those exist.
     from skjet._model_file import load
@@ -46,7 +57,7 @@ def resolve_source(classifier: Any) -> Any:
     return source
 
 
-def check_architecture(classifier: Any, source: Any) -> None:
+def _check_architecture(classifier: Any, source: Any) -> None:
     """Adopting the source's silently would make a search over these parameters meaningless."""
     now, before = classifier._architecture(), source.architecture_
     changed = [n for n in now if n not in _FREE and not _same_value(now[n], before[n])]

@@ -11,7 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 
 from skjet._jets import FlatJets, flatten_jets
-from skjet._training.data import Inputs, JetInputs
+from skjet._jets.stream import FileBackedJets
+from skjet._training.data import JetInputs, Source
+from skjet._training.streaming import StreamedInputs
 from skjet.classifiers._base import NetworkClassifier
 from skjet.nn.tagger import Backbone, Tagger
 
@@ -49,8 +51,20 @@ class JetClassifier(NetworkClassifier):
 
     def _read(
         self, X: Any, name: str, spec: dict | None, architecture: dict
-    ) -> tuple[Inputs, dict]:
-        jets = flatten_jets(X)
+    ) -> tuple[Source, dict]:
+        def read(jets: FlatJets) -> tuple[JetInputs, dict]:
+            return self._read_jets(jets, name, spec, architecture)
+
+        if not isinstance(X, FileBackedJets):
+            return read(flatten_jets(X))
+        (inputs, found), notes = X._head(lambda jets: (read(jets), jets.notes))
+        X = X._reading_only({*inputs.particles, *notes.get("fields_read", ())})
+        streamed = StreamedInputs(X, lambda jets: read(jets)[0])
+        return streamed if len(X) > X.buffer_size else streamed.load(), found
+
+    def _read_jets(
+        self, jets: FlatJets, name: str, spec: dict | None, architecture: dict
+    ) -> tuple[JetInputs, dict]:
         inputs, found = self._inputs(jets, name, architecture)
         # Digests of code change with the Python version, so only fit compares them.
         found |= {"functions": jets.notes["functions"]} if jets.notes.get("functions") else {}

@@ -9,14 +9,13 @@ import torch
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from skjet._jets import FlatJets
+from skjet._jets import FlatJets, flatten_jets
+from skjet._limits import MAX_VALUES
 from skjet._training.data import JetInputs
 from skjet.classifiers._base import POSITIVE_INT
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
 from skjet.nn.part import PairEmbedding, ParticleTransformer
 from skjet.nn.tagger import Backbone
-
-_MAX_MAP_VALUES = 1 << 31  # 8 GiB of float32
 
 
 @dataclass(repr=False, eq=False)
@@ -94,9 +93,9 @@ class ParTClassifier(JetClassifier):
             about 1 MB a jet; more than 8 GiB is refused.
         """
         check_is_fitted(self)
-        inputs, _ = self._read(X, "X", self.input_spec_, self.architecture_)
+        inputs, _ = self._read_jets(flatten_jets(X), "X", self.input_spec_, self.architecture_)
         depth, heads = self.architecture_["depth"], self.architecture_["heads"]
-        if depth * heads * np.square(inputs.sizes).sum() > _MAX_MAP_VALUES:
+        if depth * heads * np.square(inputs.sizes).sum() > MAX_VALUES:
             raise ValueError("The attention maps of these jets exceed 8 GiB. Pass fewer at a time.")
         device = torch.device(self._ready_net().device)
         results = []

@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from skjet._jets import as_jets
 
-SAMPLE_PATH = Path(__file__).parent / "data" / "top_sample.parquet"
+_PATH = Path(__file__).parent / "data" / "top_sample.parquet"
 _DESCRIPTION = """6,000 simulated jets, half from hadronic top quarks (label 1), half from QCD.
 
 Made by skjet.datasets.make_jets(6000, "top", random_state=0) with Pythia 8.317: 14 TeV, particle
@@ -33,8 +33,13 @@ def load_top_sample(*, return_X_y: bool = False) -> Bunch | tuple[ak.Array, np.n
     >>> len(X), int(y.sum())
     (6000, 3000)
     """
-    table = ak.from_parquet(SAMPLE_PATH)
+    table = ak.from_parquet(_PATH)
     X, y = as_jets(table["constituents"]), ak.to_numpy(table["label"]).astype(np.int64)
     if return_X_y:
         return X, y
     return Bunch(data=X, target=y, target_names=np.array(["QCD", "top"]), DESCR=_DESCRIPTION)
+
+
+def top_sample_path() -> Path:
+    """The Parquet file behind :func:`load_top_sample`, for trying :mod:`skjet.io`."""
+    return _PATH

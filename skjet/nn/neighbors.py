@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from skjet._limits import MAX_PARTICLES
 from skjet.nn.packing import Packing, full_precision, without_autocast
 
 _FAR = 1e30
-_SLOT_BITS = 12  # a jet has at most 4096 particles
 
 
 @torch.no_grad()
@@ -39,7 +39,7 @@ def _smallest(distance: Tensor, k: int) -> Tensor:
         return distance.topk(k, largest=False).indices
     # Positive floats order as their bits do. With the slot in the lowest bits, ties go to the
     # harder particle whatever the padding, and NumPy's SIMD sort is far faster than topk.
-    slot_mask = (1 << _SLOT_BITS) - 1
+    slot_mask = MAX_PARTICLES - 1
     keys = distance.clamp_(min=0).view(torch.int64).bitwise_or_(slot_mask)
     keys -= slot_mask - torch.arange(keys.shape[-1])
     keys.numpy().sort()

@@ -1,6 +1,8 @@
 """What every transformer of jets shares."""
 
+import copy
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -8,6 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skjet._jets import FlatJets, flatten_jets
+from skjet._jets.axis import stored_axis_columns
+from skjet._jets.stream import FileBackedJets, Jets, on_sample
 
 
 class JetTransformer(TransformerMixin, BaseEstimator, ABC):
@@ -15,28 +19,44 @@ class JetTransformer(TransformerMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and the jets, and learn what there is to learn."""
-        self._validate_params()
-        self._fit(flatten_jets(X))
+        self._fit_on(_converted(X))
         return self
 
     def transform(self, X: Any) -> Any:
-        """Transform jets in any form that :func:`skjet.as_jets` accepts."""
+        """Transform jets in any form that :func:`skjet.as_jets` accepts, or file-backed ones."""
         check_is_fitted(self)
         self._validate_params()
-        return self._transform(flatten_jets(X))
+        return self._apply(_converted(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit and transform, converting the input only once."""
-        self._validate_params()
-        jets = flatten_jets(X)
-        self._fit(jets)
-        return self._transform(jets)
+        jets = _converted(X)
+        self._fit_on(jets)
+        return self._apply(jets)
 
-    def _fit(self, jets: FlatJets) -> None:
+    def _fit_on(self, jets: Jets) -> None:
+        self._validate_params()
+        self._fit(jets)
+        self.fields_in_ = on_sample(jets, describe_fields)
+
+    def _apply(self, jets: Jets) -> Any:
+        self._check_size(len(jets))
+        if isinstance(jets, FlatJets):
+            result = self._transform(jets)
+            return result.to_awkward() if isinstance(result, FlatJets) else result
+        if isinstance(jets._head(self._transform), FlatJets):
+            return jets._then(partial(_transform, copy.copy(self)))  # a refit must not change them
+        return jets._tabulate(self._transform)
+
+    def _fit(self, jets: Jets) -> None:
         """Most transformers learn nothing."""
 
+    def _check_size(self, n_jets: int) -> None:
+        """Refuse what would not fit in memory."""
+
     @abstractmethod
-    def _transform(self, jets: FlatJets) -> Any: ...
+    def _transform(self, jets: FlatJets) -> Any:
+        """Jets, or a table with a row for each."""
 
     def _fitted_state(self) -> dict[str, Any]:
         """All that a model file keeps of a fit."""
@@ -61,3 +81,21 @@ class JaggedTransformer(JetTransformer):
     def set_output(self, *, transform: str | None = None) -> Self:
         """Accept the request and ignore it."""
         return self
+
+
+def describe_fields(jets: FlatJets) -> dict[str, Any]:
+    """Which fields jets come with, and how much of an axis; an export takes the same."""
+    return {
+        "particles": list(jets.particles),
+        "jets": list(jets.per_jet),
+        "axis": stored_axis_columns(jets),
+    }
+
+
+def _converted(X: Any) -> Jets:
+    return X if isinstance(X, FileBackedJets) else flatten_jets(X)
+
+
+def _transform(transformer: JetTransformer, jets: FlatJets) -> FlatJets:
+    """A function rather than a bound method, so that a checkpoint's name covers the parameters."""
+    return transformer._transform(jets)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar
 
-import awkward as ak
 import numpy as np
 import torch
 from sklearn.utils import Tags
@@ -13,6 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
 from skjet._jets import FlatJets
+from skjet._jets.stream import Jets, on_chunks
 from skjet.physics.features import (
     CATEGORICAL,
     CLIP,
@@ -100,24 +100,28 @@ class JetConstituentFeaturizer(JaggedTransformer):
         """What a classifier compares to know that it gets the features it was trained on."""
         return [[n, *s] for n, s in zip(self._formulas(), self._scalings(), strict=True)]
 
-    def _fit(self, jets: FlatJets) -> None:
+    def _fit(self, jets: Jets) -> None:
         if self.scaling != "learned":
             return
-        if not jets.offsets[-1]:
+        moments = [row for rows in on_chunks(jets, self._moments) for row in rows]
+        if not moments:
             raise ValueError("scaling='learned' needs at least one particle to learn from.")
-        sizes, means, variances = [], [], []
-        for selection in select(jets, self.max_particles, self.jet_axis):
-            if size := selection.jets.offsets[-1]:
-                columns = self._columns(selection, selection.variables())
-                variance, mean = torch.var_mean(torch.stack(columns).double(), dim=1, correction=0)
-                sizes.append(size)
-                means.append(mean.numpy())
-                variances.append(variance.numpy())
+        sizes, means, variances = map(np.array, zip(*moments, strict=True))
         self.mean_ = np.average(means, axis=0, weights=sizes)
         std = np.sqrt(np.average(variances + (means - self.mean_) ** 2, axis=0, weights=sizes))
         self.std_ = np.where(std > 1e-7 * np.abs(self.mean_), std, 1.0)
 
-    def _transform(self, jets: FlatJets) -> ak.Array:
+    def _moments(self, jets: FlatJets) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        """The size, means and variances of each chunk of particles."""
+        moments = []
+        for selection in select(jets, self.max_particles, self.jet_axis):
+            if size := selection.jets.offsets[-1]:
+                columns = self._columns(selection, selection.variables())
+                variance, mean = torch.var_mean(torch.stack(columns).double(), dim=1, correction=0)
+                moments.append((size, mean.numpy(), variance.numpy()))
+        return moments
+
+    def _transform(self, jets: FlatJets) -> FlatJets:
         scalings = self._scalings()
 
         def fields(selection: Selection) -> dict[str, Any]:
@@ -130,7 +134,7 @@ class JetConstituentFeaturizer(JaggedTransformer):
 
         jets = add_fields(jets, self.max_particles, self.jet_axis, fields)
         notes = note_functions(jets.notes, "features", self._formulas())
-        return replace(jets, notes=notes | {"features": self._description()}).to_awkward()
+        return replace(jets, notes=notes | {"features": self._description()})
 
     def _columns(self, selection: Selection, variables: Particles) -> list[Tensor]:
         columns = []
@@ -152,6 +156,9 @@ class JetConstituentFeaturizer(JaggedTransformer):
                 f"The feature {name!r} is ambiguous: it is both a built-in variable and a field of "
                 "the particles. Rename the field."
             )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.scaling != "learned" or hasattr(self, "mean_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -11,13 +11,12 @@ from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from skjet._jets import FlatJets
+from skjet._limits import MAX_VALUES
 from skjet.nn.packing import Packing
 from skjet.physics import images
 from skjet.physics.features import MissingFieldError
 from skjet.preprocessing._base import JaggedTransformer
 from skjet.preprocessing._selection import Selection, add_fields
-
-_MAX_DENSE_VALUES = 1 << 31  # 8 GiB of float32
 
 
 @dataclass(repr=False, eq=False)
@@ -82,28 +81,31 @@ class JetImager(JaggedTransformer):
         pixels = list(np.ndindex(self.size, self.size))
         return np.array([f"{c}_{i}_{j}" for c in self.channels for i, j in pixels], dtype=object)
 
-    def _fit(self, jets: FlatJets) -> None:
+    def _validate_params(self) -> None:
+        super()._validate_params()
         if not self.channels or not set(self.channels) <= set(images.CHANNELS):
             raise ValueError(
                 f"channels must be among {list(images.CHANNELS)}; got {self.channels}."
             )
 
-    def _transform(self, jets: FlatJets) -> Any:
-        self._fit(jets)
-        shape = (len(jets), len(self.channels), self.size, self.size)
-        if self.output in ("dense", "flat") and np.prod(shape) > _MAX_DENSE_VALUES:
+    def _check_size(self, n_jets: int) -> None:
+        shape = (n_jets, len(self.channels), self.size, self.size)
+        if self.output in ("dense", "flat") and np.prod(shape) > MAX_VALUES:
             raise ValueError(
                 f"Images of shape {shape} exceed 8 GiB. Use output='csr', a smaller size, or the "
                 "default output with ResNeXtClassifier."
             )
+
+    def _transform(self, jets: FlatJets) -> Any:
         jets = add_fields(jets, None, self.jet_axis, self._pixels)
         if self.output == "jets":
             settings = self.get_params() | {"channels": list(self.channels)}
             image = {k: v for k, v in settings.items() if k not in ("output", "jet_axis")}
-            return replace(jets, notes=jets.notes | {"image": image}).to_awkward()
+            return replace(jets, notes=jets.notes | {"image": image})
         matrix = self._matrix(jets)
         if self.output == "csr":
             return matrix
+        shape = (len(jets), len(self.channels), self.size, self.size)
         return matrix.toarray() if self.output == "flat" else matrix.toarray().reshape(shape)
 
     def _pixels(self, selection: Selection) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from torch import Tensor
 
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.flat import chunk_slices, offsets_from
+from skjet._jets.stream import Jets
+from skjet._limits import MAX_VALUES
 from skjet.nn.packing import Packing
 from skjet.physics import P4
 from skjet.physics.features import MissingFieldError
@@ -20,7 +22,6 @@ from skjet.preprocessing._base import JaggedTransformer
 from skjet.preprocessing._named import name_features, note_functions
 
 _CHUNK = 1 << 16  # pairs
-_MAX_VALUES = 1 << 31  # 8 GiB of float32
 
 
 @dataclass(repr=False, eq=False)
@@ -70,7 +71,7 @@ class PairwiseInteractionEncoder(JaggedTransformer):
             raise ValueError("The names 'i' and 'j' are taken by the indices. Rename the feature.")
         counts = jets.counts
         offsets = offsets_from(counts * (counts + 1) // 2)
-        if offsets[-1] * (len(formulas) + 1) > _MAX_VALUES:
+        if offsets[-1] * (len(formulas) + 1) > MAX_VALUES:
             raise ValueError(
                 f"These jets have {offsets[-1]} pairs, more than 8 GiB of values. Ask for a slice "
                 "of them at a time; training does not need the values."
@@ -93,10 +94,10 @@ class PairwiseInteractionEncoder(JaggedTransformer):
             raise ValueError(f"Unknown pair features {unknown}. Choose from {list(PAIR_FEATURES)}.")
         return formulas
 
-    def _fit(self, jets: FlatJets) -> None:
+    def _fit(self, jets: Jets) -> None:
         self._formulas()
 
-    def _transform(self, jets: FlatJets) -> ak.Array:
+    def _transform(self, jets: FlatJets) -> FlatJets:
         formulas = self._formulas()
         own = {name: formula for name, formula in formulas.items() if formula}
         # Pairing a few particles with themselves shows which fields the user's functions read,
@@ -109,9 +110,7 @@ class PairwiseInteractionEncoder(JaggedTransformer):
                 "for a particle paired with itself. Guard its formula, for example with clamp."
             )
         pairs = {"formulas": formulas, "fields": sorted(fields.used | set(P4))}
-        return replace(
-            jets, notes=note_functions(jets.notes, "pairs", formulas) | {"pairs": pairs}
-        ).to_awkward()
+        return replace(jets, notes=note_functions(jets.notes, "pairs", formulas) | {"pairs": pairs})
 
 
 class _Fields(Mapping[str, Tensor]):

@@ -1,7 +1,7 @@
 """A jet's hardest particles and its axis, chunk by chunk, as variables for the formulas."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -28,6 +28,7 @@ class Selection:
     jets: FlatJets
     first_jet: int
     axis: np.ndarray  # (jets, 4)
+    fields_read: set[str] = field(default_factory=set)
 
     def variables(self) -> Particles:
         axis = Particles.of(torch.from_numpy(self.axis))
@@ -49,6 +50,7 @@ class Selection:
             raise ValueError(f"{problem} in jet {jet}. {cure}")
 
     def _load(self, name: str) -> Tensor:
+        self.fields_read.add(name)
         if name in self.jets.particles:
             values = self.jets.particles[name]
             if values.ndim != 1 or values.dtype.kind not in "biuf":
@@ -102,8 +104,9 @@ def add_fields(
     """The selected particles with new fields. A list of tensors becomes one field of vectors."""
     offsets = offsets_from(_kept_counts(jets.counts, max_particles))
     fields: dict[str, np.ndarray] = {}
+    read = set(jets.notes.get("fields_read", ()))  # so that a file's others can stay unread
 
-    def field(name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    def output(name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         if name not in fields:
             fields[name] = np.empty((offsets[-1], *shape), dtype)
         return fields[name]
@@ -114,13 +117,15 @@ def add_fields(
         )
         for name, values in (selection.jets.particles | compute(selection)).items():
             if isinstance(values, list):
-                vectors = field(name, (len(values),), np.dtype(np.float32))
+                vectors = output(name, (len(values),), np.dtype(np.float32))
                 for i, column in enumerate(values):
                     vectors[rows, i] = column.numpy()
             else:
                 array = np.asarray(values)
-                field(name, array.shape[1:], array.dtype)[rows] = array
-    return replace(jets, offsets=offsets, particles=fields)
+                output(name, array.shape[1:], array.dtype)[rows] = array
+        read |= selection.fields_read
+    notes = jets.notes | {"fields_read": sorted(read)}
+    return replace(jets, offsets=offsets, particles=fields, notes=notes)
 
 
 def _kept_counts(counts: np.ndarray, max_particles: int | None) -> np.ndarray:

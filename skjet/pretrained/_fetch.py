@@ -1,10 +1,10 @@
 """The JetClass weights of Qu, Li and Qian (github.com/jet-universe/particle_transformer, MIT)."""
 
 import os
-from pathlib import Path
 
 from sklearn.pipeline import Pipeline
 
+from skjet._download import cache_folder, download
 from skjet.pretrained._weaver import from_weaver
 
 #: In the order of the published networks' outputs.
@@ -33,20 +33,10 @@ def fetch_pretrained(name: str, *, data_home: str | os.PathLike | None = None) -
         The cache; by default ``$SKJET_DATA``, or else the user's cache folder. Without a network,
         put ``<name>.pt`` there. ``$SKJET_MODELS_URL`` names a mirror.
     """
-    import pooch
-
     if name not in PUBLISHED:
         raise ValueError(f"No published model is called {name!r}. Choose from {PUBLISHED}.")
-    folder = Path(data_home or os.environ.get("SKJET_DATA") or pooch.os_cache("skjet"))
-    base_url = os.environ.get("SKJET_MODELS_URL", _URL)
-    cache = pooch.create(folder, base_url, registry={f"{name}.pt": _SHA256[name]})
-    try:
-        path = cache.fetch(f"{name}.pt")
-    except OSError as error:
-        raise OSError(
-            f"Could not download {cache.get_url(f'{name}.pt')} ({error}). Fetch it elsewhere and "
-            f"put it in {folder}."
-        ) from error
+    url = f"{os.environ.get('SKJET_MODELS_URL', _URL).rstrip('/')}/{name}.pt"
+    path = download(url, _SHA256[name], cache_folder(data_home))
     try:
         return from_weaver(
             path, name.split("_")[1], JETCLASS_CLASSES, use_pre_activation_pair=False

@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from skjet._training import compiling, data
 from skjet._training.device import _own_gpu
+from skjet._training.distributed import Team
 from skjet._training.trainer import build_net
 from tests.classifiers.taggers import TAGGERS, make_tagger
 from tests.conftest import needs_cuda
@@ -79,7 +80,9 @@ def test_one_graph_serves_all_batches(name, X):
 
 def test_batches_for_cuda_graphs_have_few_shapes_and_every_jet_once(sample):
     _, examples = prepared("efn", sample[0], META)
-    batches = list(data.shuffled_batches(examples, 200, [0], aligned=True))
+    sizes = data.batch_sizes(len(examples), 200)
+    (window,) = examples.inputs.shuffled(examples, sizes[None], 0, [0], 0)
+    batches = list(window.batches(aligned=True))
     assert sorted(np.concatenate(batches)) == list(range(6000))
     totals = [examples.inputs.sizes[rows].sum() for rows in batches[:-1]]
     assert all(total % compiling.PARTICLE_MULTIPLE == 0 for total in totals)
@@ -92,7 +95,9 @@ def test_losses_read_late_are_the_same_losses(X):
         torch.manual_seed(0)
         options = {"sync_every": sync_every, "batch_size": 8, "max_epochs": 1, "verbose": 0}
         net, examples = prepared("pfn", X, torch.device("cpu"), **options)
-        histories.append(net.train(examples, None, None).history[0, "batches", :, "train_loss"])
+        histories.append(
+            net.train(examples, None, None, Team(), False).history[0, "batches", :, "train_loss"]
+        )
     assert len(histories[0]) == 12
     assert histories[0] == histories[1]
 

@@ -116,7 +116,7 @@ def test_a_failed_write_is_an_error(tmp_path, monkeypatch):
             raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="Could not write the skjet checkpoint: No space"):
+    with pytest.raises(OSError, match="Could not write: No space.*checkpoint"):
         fit("particlenet", tmp_path)
     assert [path.suffix for path in tmp_path.iterdir()] == [".checkpoint"]
 

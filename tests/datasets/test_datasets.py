@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 import vector
 
-from skjet.datasets import make_jets
-from skjet.datasets._sample import SAMPLE_PATH
+from skjet.datasets import make_jets, top_sample_path
 
 
 def jet_momenta(X):
@@ -16,7 +15,7 @@ def jet_momenta(X):
 def test_the_shipped_sample_is_small_and_has_top_jets(sample):
     X, y = sample
     jets = jet_momenta(X)
-    assert SAMPLE_PATH.stat().st_size < 5e6
+    assert top_sample_path().stat().st_size < 5e6
     assert np.median(jets.mass[y == 1]) == pytest.approx(175, abs=8)
     assert np.median(jets.mass[y == 0]) < 100
     assert 549 < ak.min(jets.pt) < ak.max(jets.pt) < 651

@@ -1,7 +1,3 @@
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
-
 import pooch
 import pytest
 import torch
@@ -10,6 +6,7 @@ from sklearn.pipeline import make_pipeline
 import skjet
 from benchmarks.peers import PARTICLENET_LITE, weaver_part, weaver_particlenet
 from skjet.pretrained import JETCLASS_CLASSES, PUBLISHED, _fetch, fetch_pretrained
+from tests.helpers import serving
 
 
 @pytest.fixture
@@ -26,15 +23,11 @@ def served(tmp_path, monkeypatch):
         torch.save(torch.nn.ModuleDict({"mod": network}).state_dict(), folder / f"{name}.pt")
         if _fetch._SHA256[name]:
             monkeypatch.setitem(_fetch._SHA256, name, pooch.file_hash(folder / f"{name}.pt"))
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
-    ) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("SKJET_MODELS_URL", f"http://127.0.0.1:{server.server_port}")
+    with serving(folder) as url:
+        monkeypatch.setenv("SKJET_MODELS_URL", url)
         monkeypatch.setenv("SKJET_DATA", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield folder
-        server.shutdown()
 
 
 @pytest.mark.parametrize("name", PUBLISHED)

@@ -1,0 +1,94 @@
+"""Files as one numbered sequence of jets, read a block at a time."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from skjet._jets.flat import FlatJets, offsets_from
+
+_JET_NUMBER = re.compile(r"(?<=\b[Jj]et )\d+")
+
+
+class BlockFile(Protocol):
+    path: str
+    #: What differs if the file has changed.
+    stamp: tuple
+    #: The user's choices in reading it.
+    request: Any
+    #: The jets at which its blocks begin and end.
+    edges: np.ndarray
+    #: For each block, whether it can be reached without decoding those before it.
+    seekable: np.ndarray
+
+    @property
+    def particle_fields(self) -> dict[str, str]:
+        """Each field, and the name that the user knows it by."""
+
+    @property
+    def jet_fields(self) -> list[str]: ...
+
+    def open(self) -> AbstractContextManager:
+        """Something with ``jets(block, fields)`` and ``jet_field(block, name)``."""
+
+
+class Blocks:
+    def __init__(self, files: Sequence[BlockFile]) -> None:
+        self.files = list(files)
+        n_blocks = np.array([len(file.edges) - 1 for file in files])
+        self.edges = offsets_from(np.concatenate([np.diff(file.edges) for file in files]))
+        self.file_of = np.repeat(np.arange(len(files)), n_blocks)
+        self.first_of_file = offsets_from(n_blocks)
+        self.seekable = np.concatenate([file.seekable for file in files])
+
+    def block_of(self, jets: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.edges, jets, side="right") - 1
+
+    def runs(self, jets: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Cut jets' numbers where their block changes. No jets make one empty run."""
+        blocks = self.block_of(jets)
+        for start, stop in pairwise([0, *np.flatnonzero(np.diff(blocks)) + 1, len(jets)]):
+            yield (int(blocks[start]) if len(jets) else 0), jets[start:stop]
+
+    @contextmanager
+    def locating(self, block: int, jets: np.ndarray) -> Iterator[None]:
+        """Make errors about these jets of a block name the file, and count jets from its start."""
+        file = self.file_of[block]
+        first = self.edges[self.first_of_file[file]]
+        try:
+            yield
+        except ValueError as error:
+            text = _JET_NUMBER.sub(lambda match: str(jets[int(match[0])] - first), str(error))
+            raise ValueError(f"In {self.files[file].path}: {text}") from error
+
+
+class Cursor(ExitStack):
+    """Keeps one file open, and its last block."""
+
+    def __init__(self, blocks: Blocks) -> None:
+        super().__init__()
+        self.blocks = blocks
+        self._file, self._block = -1, -1
+        self._opened: Any = None
+        self._content: Any = None
+
+    def jets(self, block: int, jets: np.ndarray, fields: Collection[str]) -> FlatJets:
+        content = self._read(block, lambda opened, local: opened.jets(local, fields))
+        return content.take(jets - self.blocks.edges[block])
+
+    def jet_field(self, block: int, jets: np.ndarray, name: str) -> Any:
+        content = self._read(block, lambda opened, local: opened.jet_field(local, name))
+        return content[jets - self.blocks.edges[block]]
+
+    def _read(self, block: int, read: Callable[[Any, int], Any]) -> Any:
+        if block != self._block:
+            if (file := self.blocks.file_of[block]) != self._file:
+                self.close()
+                self._opened, self._file = self.enter_context(self.blocks.files[file].open()), file
+            self._content = None  # or two blocks would be in memory
+            self._content = read(self._opened, int(block - self.blocks.first_of_file[file]))
+            self._block = block
+        return self._content

@@ -1,0 +1,186 @@
+"""Jets that stay in their files."""
+
+import copy
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import awkward as ak
+import numpy as np
+from scipy import sparse
+
+from skjet._jets.blocks import Blocks, Cursor
+from skjet._jets.convert import validate
+from skjet._jets.fields import KINEMATIC, canonical_name
+from skjet._jets.flat import NOTES_KEY, FlatJets, concatenate
+
+_HEAD = 16
+
+
+class FileBackedJets:
+    """Jets in files, from :func:`skjet.io.open_jets`. Estimators and splitters take them as ``X``.
+
+    A slice, mask or array of indices selects jets without reading them. A field's name, as an
+    index or an attribute, reads that per-jet field alone: ``X["jet_pt"]``, ``X.weight``.
+
+    Examples
+    --------
+    >>> from skjet.datasets import top_sample_path
+    >>> from skjet.io import open_jets
+    >>> X, y = open_jets(top_sample_path())
+    >>> X[y == 1]
+    <3000 jets in 1 file>
+    >>> len(X[:5].load().constituents)
+    5
+    """
+
+    def __init__(self, blocks: Blocks, buffer_size: int, notes: dict[str, Any]) -> None:
+        self.blocks, self.buffer_size, self.notes = blocks, buffer_size, notes
+        self._selection: np.ndarray | range = range(blocks.edges[-1])
+        self._steps: tuple[Callable[[FlatJets], FlatJets], ...] = ()
+        self._particle_fields = set(blocks.files[0].particle_fields)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """``(n_jets,)``."""
+        return (len(self),)
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of the per-jet fields."""
+        return self.blocks.files[0].jet_fields
+
+    def load(self) -> ak.Array:
+        """Read the jets into memory, as the canonical array."""
+        return self._gather().to_awkward()
+
+    def __len__(self) -> int:
+        return len(self._selection)
+
+    def __repr__(self) -> str:
+        n_files = len(self.blocks.files)
+        return f"<{len(self)} jets in {n_files} file{'s' * (n_files > 1)}>"
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self._jet_field(key)
+        if isinstance(key, tuple) and key[1:] == (...,):  # as scikit-learn's splitters index
+            key = key[0]
+        if isinstance(key, slice):
+            return self._with(_selection=self._selection[key])
+        key = np.asarray(key)
+        if key.ndim == 0 and key.dtype.kind in "iu":
+            return self[key[None]].load()[0]
+        if key.ndim != 1 or (key.size and key.dtype.kind not in "biu"):
+            raise IndexError("Select jets with a slice, a mask or indices. For more, call load().")
+        return self._with(_selection=self._numbers()[key if key.size else slice(0)])
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if "blocks" in vars(self) and name in self.fields:
+            return self[name]
+        hint = f" Its per-jet fields are {self.fields}." if "blocks" in vars(self) else ""
+        raise AttributeError(
+            f"FileBackedJets has no {name!r}.{hint} Call load() for the particles."
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
+        raise TypeError("Jets are not a table. Put a transformer such as JetObservables() first.")
+
+    def __iter__(self) -> Iterator[ak.Record]:
+        for start in range(0, len(self), self.buffer_size):
+            yield from self[start : start + self.buffer_size].load()
+
+    def _numbers(self) -> np.ndarray:
+        """Each jet's number among all those in the files."""
+        rows = self._selection
+        return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+
+    def _then(self, step: Callable[[FlatJets], FlatJets]) -> Self:
+        """These jets with one more transformation, to be applied as they are read."""
+        return self._with(_steps=(*self._steps, step))
+
+    def _reading_only(self, fields: Collection[str]) -> Self:
+        wanted = {*fields, *KINEMATIC}
+        needed = {name for name in self._particle_fields if wanted & {name, canonical_name(name)}}
+        return self._with(_particle_fields=needed)
+
+    def _identity(self) -> list[Any]:
+        files = [(file.stamp, repr(file.request)) for file in self.blocks.files]
+        return [files, self._numbers(), self.buffer_size, *self._steps]
+
+    def _head(self, function: Callable[[FlatJets], Any]) -> Any:
+        """The function of a few jets, to learn what all of them are like."""
+        return next(self[:_HEAD]._map(function))[1]
+
+    def _read(self, cursor: Cursor, jets: np.ndarray, function: Callable) -> Iterator[Any]:
+        """The function of these jets, by their numbers, one block at a time."""
+        for block, run in self.blocks.runs(jets):
+            raw = cursor.jets(block, run, self._particle_fields)
+            names = self.blocks.files[self.blocks.file_of[block]].particle_fields
+            with self.blocks.locating(block, run):
+                result = validate(replace(raw, notes=self.notes), names)
+                for step in self._steps:
+                    result = step(result)
+                result = function(result)
+            yield result
+
+    def _map(self, function: Callable[[FlatJets], Any]) -> Iterator[tuple[np.ndarray, Any]]:
+        """Positions in ``self`` and the function of those jets, in the order of the files."""
+        numbers = self._numbers()
+        order = np.argsort(numbers, kind="stable")
+        with Cursor(self.blocks) as cursor:
+            done = 0
+            for _, run in self.blocks.runs(numbers[order]):
+                (result,) = self._read(cursor, run, function)
+                yield order[done : done + len(run)], result
+                done += len(run)
+
+    def _gather(self) -> FlatJets:
+        positions, parts = zip(*self._map(lambda jets: jets), strict=True)
+        return concatenate(parts).take(np.argsort(np.concatenate(positions), kind="stable"))
+
+    def _tabulate(self, function: Callable[[FlatJets], Any]) -> Any:
+        """One array or sparse matrix from a function that gives a row for each jet."""
+        table, sparse_parts = None, []
+        for positions, rows in self._map(function):
+            if sparse.issparse(rows):
+                sparse_parts.append((positions, rows))
+                continue
+            if table is None:
+                table = np.empty((len(self), *rows.shape[1:]), rows.dtype)
+            table[positions] = rows
+        if table is None:
+            order, parts = zip(*sparse_parts, strict=True)
+            table = sparse.vstack(parts, "csr")[np.argsort(np.concatenate(order))]
+        return table
+
+    def _jet_field(self, name: str) -> np.ndarray:
+        if name not in self.fields:
+            raise KeyError(f"The jets have no per-jet field {name!r}; they have {self.fields}.")
+        numbers, inverse = np.unique(self._numbers(), return_inverse=True)
+        with Cursor(self.blocks) as cursor:
+            parts = [cursor.jet_field(*run, name) for run in self.blocks.runs(numbers)]
+        return ak.to_numpy(ak.concatenate(parts)[inverse])
+
+    def _with(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+
+Jets = FlatJets | FileBackedJets
+
+
+def on_sample(jets: Jets, function: Callable[[FlatJets], Any]) -> Any:
+    """A function that depends on the fields of the jets, but not on their values."""
+    return function(jets) if isinstance(jets, FlatJets) else jets._head(function)
+
+
+def on_chunks(jets: Jets, function: Callable[[FlatJets], Any]) -> list[Any]:
+    """The function of every part of the jets that fits in memory, in no particular order."""
+    return [function(jets)] if isinstance(jets, FlatJets) else [x for _, x in jets._map(function)]
+
+
+def notes_of(X: Any) -> dict[str, Any]:
+    """The notes of jets in any form, without reading the jets."""
+    return X.notes if isinstance(X, FileBackedJets) else getattr(X, "attrs", {}).get(NOTES_KEY, {})

@@ -1,0 +1,85 @@
+"""Several processes on one fit, as ``torchrun`` starts them."""
+
+import atexit
+import multiprocessing
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+
+def is_launched() -> bool:
+    """The workers of a search inherit torchrun's variables, but each trains a model of its own."""
+    is_main = multiprocessing.current_process().name == "MainProcess"
+    return is_main and int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ
+
+
+@dataclass(frozen=True)
+class Team:
+    """This process among those that train together. A team of one never communicates."""
+
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, device: torch.device) -> "Team":
+        if not is_launched():
+            return cls()
+        if device.type == "cuda":
+            torch.cuda.set_device(device if device.index is not None else 0)
+        if not dist.is_initialized():
+            dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        return cls(dist.get_rank(), dist.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def shares(self, sizes: np.ndarray) -> np.ndarray:
+        """``(processes, batches)``: how many jets of each batch every process takes."""
+        if sizes.min() < self.size:
+            raise ValueError(
+                f"A batch of {sizes.min()} jets cannot be shared among {self.size} processes. "
+                "batch_size counts the jets of all processes together; raise it."
+            )
+        return (sizes - np.arange(self.size)[:, None] + self.size - 1) // self.size
+
+    def from_leader(self, value: Any) -> Any:
+        values = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(values)
+        return values[0]
+
+    def everyones(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def mean(self, x: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(x)
+        return x / self.size
+
+    def wrap(self, module: torch.nn.Module) -> torch.nn.Module:
+        """The module, averaging its gradients over the team."""
+        # A static graph lets weights go unused, as those of L-GATr's last vectors do.
+        return DistributedDataParallel(module, broadcast_buffers=False, static_graph=True)
+
+    def average_statistics(self, module: torch.nn.Module) -> None:
+        """Batch norms track each process's own jets."""
+        for buffer in module.buffers() if self.size > 1 else ():
+            if buffer.is_floating_point():
+                buffer.copy_(self.mean(buffer.clone()))
+
+    def adopt_leaders_weights(self, module: torch.nn.Module) -> None:
+        for x in module.state_dict().values() if self.size > 1 else ():
+            leaders = x.contiguous()
+            dist.broadcast(leaders, 0)
+            x.copy_(leaders)

@@ -1,0 +1,108 @@
+"""From events × jets to jets, and back."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from skjet._jets.containers import to_awkward
+from skjet._jets.convert import validate
+from skjet._jets.flat import offsets_from
+from skjet._jets.stream import notes_of
+from skjet.io._file import positions
+from skjet.io._layouts import delphes, generic, nanoaod
+from skjet.io._layouts.layout import Layout, Reader, Request, lengths
+from skjet.io._tables.memory import ArrayTable
+
+
+def from_events(events: Any, collection: str | None = None) -> ak.Array:
+    """Turn events × jets × particles into canonical jets that remember where they came from.
+
+    Each jet gets its ``event_index``, for ``groups=`` in a split, and its ``jet_index`` within the
+    event. The jets' own fields ride along, as do the events' single values. The jet's momentum is
+    renamed to ``jet_pt`` and so on. :func:`to_events` is the way back.
+
+    Parameters
+    ----------
+    events : awkward array or dict of columns
+    collection : str, optional
+        The particles, where there are several collections of them.
+
+    Examples
+    --------
+    >>> from skjet.io import from_events, to_events
+    >>> pt = [[[30.0, 5.0], [20.0]], [], [[40.0]]]
+    >>> X = from_events({"pt": pt, "eta": pt, "phi": pt})
+    >>> X.event_index.tolist(), to_events(X, [0.1, 0.2, 0.3]).tolist()
+    ([0, 0, 2], [[0.1, 0.2], [], [0.3]])
+    """
+    array = to_awkward(events, None)
+    table, request = ArrayTable(array), Request(collection)
+    read = Reader(table, range(len(array)))
+    layout = (
+        delphes.recognise(table, request)
+        or nanoaod.recognise(table, request)
+        or _with_all_that_fits(table, request, read)
+    )
+    counts = layout.jets_per_entry(read)
+    jets = layout.read(read, layout.particles)
+    jets = replace(
+        jets, per_jet=jets.per_jet | positions(counts, 0), notes={"jets_per_event": counts}
+    )
+    return validate(jets, {name: layout.source_of(name) for name in jets.particles}).to_awkward()
+
+
+def to_events(X: Any, values: Any) -> ak.Array:
+    """Put one value for each jet of ``X`` back into events × jets.
+
+    Events without jets get empty lists, and jets that were selected away get None.
+
+    Parameters
+    ----------
+    X : jets from :func:`from_events`, :func:`read_jets` or :func:`open_jets`
+        In any order or selection.
+    values : array of shape (n_jets, ...), or dict of them
+    """
+    counts = jets_per_event(X)
+    if counts is None:
+        raise ValueError(
+            "These jets do not come from events. Make them with from_events, or read them from a "
+            "file whose entries are events."
+        )
+    values = (
+        ak.zip(dict(values), depth_limit=1) if isinstance(values, Mapping) else ak.Array(values)
+    )
+    if len(values) != len(X):
+        raise ValueError(f"There are {len(X)} jets but {len(values)} values. Pass one for each.")
+    event, place = (np.asarray(X[name]) for name in ("event_index", "jet_index"))
+    offsets = offsets_from(counts)
+    source = np.full(offsets[-1], -1)
+    if (event < len(counts)).all() and (place < counts[event]).all():
+        source[offsets[event] + place] = np.arange(len(X))
+    if (source >= 0).sum() != len(X):
+        raise ValueError(
+            "Some jets are repeated, or come from other events. Read all files in one call rather "
+            "than concatenating their jets."
+        )
+    index = source if len(X) == len(source) else ak.mask(source, source >= 0)
+    return ak.unflatten(values[index], counts)
+
+
+def jets_per_event(X: Any) -> np.ndarray | None:
+    return notes_of(X).get("jets_per_event")
+
+
+def _with_all_that_fits(table: ArrayTable, request: Request, read: Reader) -> Layout:
+    layout = generic.recognise(table, request)
+    if layout.jets is None:
+        raise ValueError("These are jets × particles already, which estimators take as they are.")
+    collections = generic.particle_collections(table)
+    own = next(list(c.values()) for c in collections.values() if layout.anchor in c.values())
+    counts = layout.jets_per_entry(read)
+    for name in table.names:
+        depth = table.depth(name)
+        if depth == 1 or (depth == 2 and np.array_equal(lengths(read(name)), counts)):
+            own.append(name)
+    return generic.recognise(table, replace(request, keep=own))

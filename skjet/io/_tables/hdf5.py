@@ -1,0 +1,94 @@
+"""HDF5 datasets, and the tables that pandas stores in them.
+
+PyTables would read the latter, but it unpickles attributes.
+"""
+
+import pickletools
+from typing import IO, Any, NamedTuple
+
+import awkward as ak
+import h5py
+import hdf5plugin  # registers Blosc and the other compression filters  # noqa: F401
+import numpy as np
+
+from skjet.io._tables.base import ContentError, Table
+
+_TEXT_OPCODES = ("STRING", "BINSTRING", "SHORT_BINSTRING", "UNICODE", "BINUNICODE")
+
+
+class _Column(NamedTuple):
+    dataset: h5py.Dataset
+    selection: tuple = ()  # indices to apply in turn to the dataset's rows
+
+
+class Hdf5Table(Table):
+    def __init__(self, file: IO[bytes], tree: str | None) -> None:
+        self._file = h5py.File(file, "r")
+        if tree is not None and not isinstance(self._file.get(tree), h5py.Group):
+            raise ContentError(f"It has no group {tree!r}, only {list(self._file)}. Correct tree=.")
+        self._columns = _group_columns(self._file[tree or "/"])
+        self.names = list(self._columns)
+        self._last: tuple[str, range, np.ndarray] | None = None
+
+    def length(self, name: str) -> int:
+        return len(self._columns[name].dataset)
+
+    def boundaries(self, name: str) -> np.ndarray:
+        chunks = self._columns[name].dataset.chunks
+        return np.arange(0, self.length(name), chunks[0] if chunks else 64)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read(self, name: str, entries: range) -> Any:
+        dataset, selection = self._columns[name]
+        # The columns of a compound dataset are compressed together.
+        if self._last is None or self._last[:2] != (dataset.name, entries):
+            self._last = dataset.name, entries, dataset[entries.start : entries.stop]
+        values = self._last[2]
+        for index in selection:
+            values = values[index]
+        if h5py.check_string_dtype(values.dtype):
+            return np.strings.decode(values.astype("S"))
+        if (item := h5py.check_vlen_dtype(values.dtype)) is not None:
+            content = np.concatenate([np.empty(0, item), *values])
+            return ak.unflatten(content, np.array([len(row) for row in values], np.int64))
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _group_columns(group: h5py.Group) -> dict[str, _Column]:
+    if "pandas_type" in group.attrs:
+        return _pandas_columns(group)
+    columns: dict[str, _Column] = {}
+    for name, item in group.items():
+        if isinstance(item, h5py.Group):
+            inner = _group_columns(item)
+            if len(group) == 1:  # a lone group adds nothing to the names
+                return inner
+            columns |= {f"{name}.{field}": column for field, column in inner.items()}
+        elif isinstance(item, h5py.Dataset) and item.shape:
+            fields = item.dtype.names or ()
+            columns |= {f"{name}.{field}": _Column(item, (field,)) for field in fields}
+            columns |= {} if fields else {name: _Column(item)}
+    return columns
+
+
+def _pandas_columns(frame: h5py.Group) -> dict[str, _Column]:
+    columns = {}
+    if "table" in frame:
+        table = frame["table"]
+        for block in table.dtype.names[1:]:  # after the index
+            for i, name in enumerate(_pickled_texts(table.attrs[f"{block}_kind"])):
+                selection = (block, np.s_[:, i]) if table.dtype[block].shape else (block,)
+                columns[name] = _Column(table, selection)
+    for block in range(frame.attrs.get("nblocks", 0)):
+        values, names = frame[f"block{block}_values"], frame[f"block{block}_items"]
+        if values.ndim == 2 and names.dtype.kind == "S":  # blocks of objects are pickles
+            columns |= {n.decode(): _Column(values, (np.s_[:, i],)) for i, n in enumerate(names)}
+    return columns
+
+
+def _pickled_texts(pickled: bytes) -> list[str]:
+    """The strings in a pickled list, found by disassembling it. Nothing is run."""
+    operations = pickletools.genops(bytes(pickled))
+    return [str(text) for opcode, text, _ in operations if opcode.name in _TEXT_OPCODES]

@@ -1,0 +1,68 @@
+"""Parquet, read page by page so that a huge row group needs no more memory than a small one."""
+
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+import awkward as ak
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from skjet._jets.flat import offsets_from
+from skjet.io._tables.base import Table
+
+_LIST_LEVEL = re.compile(r"\.list\.(item|element)(?=\.|$)")
+_BATCH_ROWS, _BUFFER_BYTES = 2048, 1 << 18
+
+
+class ParquetTable(Table):
+    sequential = True
+
+    def __init__(self, file: IO[bytes], tree: str | None) -> None:
+        self._file = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        metadata = self._file.metadata
+        paths = [self._file.schema.column(i).path for i in range(metadata.num_columns)]
+        self._paths = {_LIST_LEVEL.sub("", path): path for path in paths}
+        self.names = list(self._paths)
+        groups = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
+        self._starts = offsets_from(np.array(groups, np.int64))
+        # By column: the entry at which the current batch begins, that batch, and the later ones.
+        self._cursors: dict[str, tuple[int, pa.Array, Iterator[pa.Array]]] = {}
+
+    def length(self, name: str) -> int:
+        return int(self._starts[-1])
+
+    def boundaries(self, name: str) -> np.ndarray:
+        return self._starts
+
+    def _read(self, name: str, entries: range) -> Any:
+        if entries:
+            values = pa.concat_arrays(list(self._pieces(name, entries)))
+        else:
+            values = self._file.read_row_groups([], [self._paths[name]]).column(0)
+        array = ak.from_arrow(values)
+        while array.fields:  # only the field that was asked for is in each record
+            array = array[array.fields[0]]
+        return array
+
+    def _pieces(self, name: str, entries: range) -> Iterator[pa.Array]:
+        group = int(np.searchsorted(self._starts, entries.start, side="right")) - 1
+        first = int(self._starts[group])
+        cursor = self._cursors.get(name)
+        if cursor is None or not first <= cursor[0] + len(cursor[1]) or cursor[0] > entries.start:
+            batches = self._batches(name, group)
+            cursor = first, next(batches), batches
+        start, batch, batches = cursor
+        while True:
+            if start + len(batch) > entries.start:
+                yield batch[max(entries.start - start, 0) : entries.stop - start]
+            if start + len(batch) >= entries.stop:
+                break
+            start, batch = start + len(batch), next(batches)
+        self._cursors[name] = start, batch, batches
+
+    def _batches(self, name: str, first_group: int) -> Iterator[pa.Array]:
+        groups, columns = range(first_group, len(self._starts) - 1), [self._paths[name]]
+        batches = self._file.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False)
+        return (batch.column(0) for batch in batches)

@@ -1,0 +1,128 @@
+"""Scores into ROOT and Parquet files."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import uproot
+from joblib import Parallel, delayed
+
+from skjet._atomic import replacing
+from skjet.io._events import jets_per_event, to_events
+from skjet.io._reading import Paths, expand, open_jets
+
+_SUFFIXES = (".root", ".parquet")
+_ENTRIES_PER_BASKET = 1 << 18
+
+
+def write_scores(
+    path: str | os.PathLike, X: Any, scores: Mapping[str, Any], *, overwrite: bool = False
+) -> None:
+    """Write values of each jet to a ROOT or Parquet file, in the nesting that the jets came in.
+
+    Jets from events give one entry for each event, so that the file lines up with its source as a
+    friend tree; a jet that was selected away gets NaN. Other jets give one entry each.
+
+    Parameters
+    ----------
+    path : path ending in ``.root`` or ``.parquet``
+        The ROOT tree is called ``Scores``.
+    X : jets
+    scores : dict or DataFrame
+        Each column's name and its number for every jet of ``X``.
+    overwrite : bool, default=False
+    """
+    path = _check_output(Path(path), overwrite)
+    if not hasattr(scores, "items") or not len(scores.keys()):
+        raise TypeError("scores must name its columns, as in {'score': values}.")
+    columns = {str(name): np.ascontiguousarray(values) for name, values in scores.items()}
+    for name, values in columns.items():
+        if values.shape != (len(X),) or values.dtype.kind not in "biuf":
+            raise ValueError(
+                f"{name!r} must be one number for each of the {len(X)} jets, but is {values.dtype} "
+                f"of shape {values.shape}. Give each class a column of its own."
+            )
+    table = ak.Array(columns)
+    if jets_per_event(X) is not None:
+        table = ak.Array({n: ak.fill_none(to_events(X, x), np.nan) for n, x in columns.items()})
+    with replacing(path) as temporary:
+        if path.suffix == ".root":
+            _write_tree(temporary, table)
+        else:
+            ak.to_parquet(table, temporary, extensionarray=False)
+
+
+def score_files(
+    estimator: Any,
+    paths: Paths,
+    folder: str | os.PathLike,
+    *,
+    suffix: str = ".root",
+    n_jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> list[Path]:
+    """Write the probabilities of each file's jets to ``<folder>/<name>_scores<suffix>``.
+
+    The columns are ``score_<class>``, as :func:`write_scores` lays them out. The files are shared
+    out by joblib, so ``joblib.parallel_config(backend="dask")`` runs them on a Dask cluster.
+
+    Parameters
+    ----------
+    estimator : fitted classifier
+    paths : path, pattern or URL, or a list of them
+    folder : path
+    suffix : {".root", ".parquet"}, default=".root"
+    n_jobs : int, optional
+    overwrite : bool, default=False
+    **options
+        For :func:`open_jets`, such as ``collection``.
+
+    Returns
+    -------
+    outputs : list of Path
+        In the order of the inputs.
+    """
+    inputs = [file.full_name for file in expand(paths, options.get("storage_options"))]
+    folder = Path(folder).resolve()
+    outputs = [folder / f"{PurePosixPath(url).stem}_scores{suffix}" for url in inputs]
+    if len(set(outputs)) < len(outputs):
+        raise ValueError(
+            "Some files share a name. Score each source folder into a folder of its own."
+        )
+    for output in outputs:
+        _check_output(output, overwrite)
+    folder.mkdir(parents=True, exist_ok=True)
+    options = {"label": None, "weight": None} | options
+    Parallel(n_jobs)(
+        delayed(_score_file)(estimator, url, output, options)
+        for url, output in zip(inputs, outputs, strict=True)
+    )
+    return outputs
+
+
+def _score_file(estimator: Any, url: str, output: Path, options: dict[str, Any]) -> None:
+    X, _ = open_jets(url, **options)
+    classes = estimator.classes_
+    probabilities = estimator.predict_proba(X) if len(X) else np.empty((0, len(classes)))
+    scores = {f"score_{name}": p for name, p in zip(classes, probabilities.T, strict=True)}
+    write_scores(output, X, scores, overwrite=True)
+
+
+def _check_output(path: Path, overwrite: bool) -> Path:
+    if path.suffix not in _SUFFIXES:
+        raise ValueError(f"{path} must end in one of {_SUFFIXES}, which chooses the format.")
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
+    return path
+
+
+def _write_tree(path: Path, table: ak.Array) -> None:
+    with uproot.recreate(path) as file:
+        types = {name: table[name].type.content for name in table.fields}
+        tree = file.mktree("Scores", types)
+        for start in range(0, len(table), _ENTRIES_PER_BASKET):
+            tree.extend({name: table[name][start : start + _ENTRIES_PER_BASKET] for name in types})
