@@ -15,7 +15,12 @@ import skjet
 from benchmarks import samples
 from benchmarks.timing import best_seconds, hardware, print_header, print_row
 from benchmarks.zoo import NAMES, make_tagger
-from skjet.metrics import background_rejection, make_rejection_scorer
+from skjet.metrics import (
+    background_rejection,
+    make_rejection_scorer,
+    rejection_interval,
+    weighted_auc,
+)
 
 SECONDS = 2  # the largest input is cut to what takes about this long
 
@@ -32,6 +37,22 @@ def time_sizes(name, function, X):
         speed = size / best_seconds(lambda: function(many), 3 if size == len(X) else 1)
         large = f"{speed:.0f} ({size})"
     print_row(name, f"{single * 1e3:.1f}", f"{1000 / seconds:.0f}", large)
+
+
+def time_metrics(n):
+    rng = np.random.default_rng(0)
+    y, weight = rng.integers(2, size=n), rng.random(n)
+    score = rng.normal(size=n) + y
+    calls = {
+        "np.sort": lambda: np.sort(score),
+        "np.argsort": lambda: np.argsort(score),
+        "background_rejection": lambda: background_rejection(y, score),
+        "background_rejection, weighted": lambda: background_rejection(y, score, 0.5, weight),
+        "rejection_interval, weighted": lambda: rejection_interval(y, score, 0.5, weight),
+        "weighted_auc": lambda: weighted_auc(y, score, weight),
+    }
+    for name in calls if n > 1e6 else ["background_rejection"]:
+        print_row(f"{name}, {n} scores", f"{best_seconds(calls[name], 3) * 1e3:.1f} ms")
 
 
 def main():
@@ -55,12 +76,8 @@ def main():
 
     print()
     print_header("Cost", "Value")
-    for n in (1000, 100_000, 10_000_000):
-        labels, score = np.arange(n) % 2, np.random.default_rng(0).normal(size=n)
-        seconds = best_seconds(
-            lambda labels=labels, score=score: background_rejection(labels, score)
-        )
-        print_row(f"background_rejection, {n} scores", f"{seconds * 1e3:.1f} ms")
+    for n in (1000, 100_000, 20_000_000):
+        time_metrics(n)
     for statement in ("import skjet", "from skjet import ParticleNetClassifier"):
         seconds = best_seconds(
             lambda s=statement: subprocess.run([sys.executable, "-c", s], check=True)

@@ -38,7 +38,8 @@ WEAVER_VARIABLES = {
 def write_files(folder, n_jets, suffix):
     """A file for each class, with baskets or row groups of 5,000 jets."""
     X, _ = samples.load("top", n_jets // 10)
-    points = skjet.JetConstituentFeaturizer(max_particles=None).transform(X).constituents.points
+    X = skjet.JetConstituentFeaturizer(max_particles=None).transform(X)  # by falling pT, too
+    points = X.constituents.points
     columns = jetclass_columns(X, "") | {"part_deta": points[..., 0], "part_dphi": points[..., 1]}
     folder.mkdir()
     for name in JETCLASS_CLASSES:
@@ -109,7 +110,7 @@ def fit_memory(folder):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.loading", description=__doc__)
-    parser.add_argument("--jets", type=int, default=400_000, help="for the speed")
+    parser.add_argument("--jets", type=int, default=1_000_000, help="for the speed")
     parser.add_argument("--memory-jets", type=int, nargs="*", default=[200_000, 2_000_000])
     args = parser.parse_args()
     cores = torch.get_num_threads()

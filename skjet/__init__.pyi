@@ -1,10 +1,13 @@
 from . import classifiers as classifiers
 from . import datasets as datasets
 from . import io as io
+from . import meta as meta
 from . import metrics as metrics
+from . import plotting as plotting
 from . import preprocessing as preprocessing
 from . import pretrained as pretrained
 from ._jets import as_jets as as_jets
+from ._jets.variables import jet_variable as jet_variable
 from ._model_file import load as load
 from ._model_file import save as save
 from ._training.net import StopTraining as StopTraining
@@ -17,6 +20,12 @@ from .classifiers import ParticleNetLiteClassifier as ParticleNetLiteClassifier
 from .classifiers import PCNNClassifier as PCNNClassifier
 from .classifiers import PFNClassifier as PFNClassifier
 from .classifiers import ResNeXtClassifier as ResNeXtClassifier
+from .meta import DDTClassifier as DDTClassifier
+from .meta import DisCoClassifier as DisCoClassifier
+from .meta import DistilledClassifier as DistilledClassifier
+from .meta import JetReweighter as JetReweighter
+from .meta import ReweightedClassifier as ReweightedClassifier
+from .meta import WorkingPointClassifier as WorkingPointClassifier
 from .preprocessing import JetConstituentFeaturizer as JetConstituentFeaturizer
 from .preprocessing import JetImager as JetImager
 from .preprocessing import JetObservables as JetObservables

@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skjet import classifiers, preprocessing
+from skjet import classifiers, meta, preprocessing
 from skjet._archive import file
 from skjet._archive.codec import Codec, NotStorableError
 from skjet._version import __version__
@@ -19,7 +19,7 @@ from skjet.classifiers._fine_tuning import bare_copy, unwrap
 FORMAT = "skjet model"
 FORMAT_VERSION = 1
 
-_OWN = {name: getattr(m, name) for m in (classifiers, preprocessing) for name in m.__all__}
+_OWN = {name: getattr(m, name) for m in (classifiers, meta, preprocessing) for name in m.__all__}
 _ESTIMATORS = _OWN | {"Pipeline": Pipeline, "FrozenEstimator": FrozenEstimator}
 _TORCH_OPTIMIZERS = {
     name: value
@@ -55,6 +55,8 @@ def _check_usable(estimator: Any) -> None:
     for step in steps:
         if isinstance(step, BaseEstimator):
             check_is_fitted(step)
+        if hasattr(step, "estimator_"):
+            _check_usable(step.estimator_)
         if isinstance(step, preprocessing.JetConstituentFeaturizer):
             features = step._description()
         if features and features != getattr(step, "input_spec_", {}).get("features", features):
@@ -86,6 +88,7 @@ class _ModelCodec(Codec):
             raise NotStorableError(f"Cannot save {value!r} at {where}. {_cure(value, where)}")
         params = value.get_params(deep=False)
         params.pop("memory", None)  # a cache of pickles, on this machine only
+        params |= dict.fromkeys(getattr(value, "_unsaved_params", ()))
         if hasattr(source := unwrap(params.get("pretrained")), "architecture_"):
             params["pretrained"] = bare_copy(source)
         state = value._fitted_state() if name in _OWN else {}

@@ -10,6 +10,6 @@ def import_optional(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"This needs the {module} package. Install it from the skjet source folder with: "
-            f'pip install ".[{extra}]"'
+            f"This needs the {module.partition('.')[0]} package. Install it from the skjet source "
+            f'folder with: pip install ".[{extra}]"'
         ) from error

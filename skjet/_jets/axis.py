@@ -1,4 +1,4 @@
-"""The jet axis that a file stores beside the constituents."""
+"""The jet axis: stored beside the constituents, or their sum."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from skjet._jets.fields import KINEMATIC, canonical_name, missing_momentum_fields
-from skjet._jets.flat import FlatJets
+from skjet._jets.flat import FlatJets, offsets_from
 from skjet._jets.momenta import to_cartesian
 from skjet.physics import P4
 
@@ -20,7 +20,13 @@ def stored_axis(jets: FlatJets) -> np.ndarray | None:
 
     The last column is left out where neither energy nor mass is stored.
     """
-    jets, complete = _complete_momenta(jets)
+    jets = _with_records_opened(jets)
+    by_prefix: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for field in jets.per_jet:
+        prefix, quantity = axis_quantity(field)
+        if quantity:
+            by_prefix[prefix][quantity].append(field)
+    complete = [names for names in by_prefix.values() if not missing_momentum_fields(names)]
     if not complete:
         return None
     fields = [field for names in complete for spellings in names.values() for field in spellings]
@@ -41,22 +47,29 @@ def stored_axis(jets: FlatJets) -> np.ndarray | None:
     return np.stack([p4[name] for name in (P4 if given.keys() & {"E", "mass"} else P4[:3])], 1)
 
 
-def stored_axis_columns(jets: FlatJets) -> int:
-    """How many columns :func:`stored_axis` has: 0, 3 or 4."""
-    complete = _complete_momenta(jets)[1]
-    return 3 + bool(complete[0].keys() & {"E", "mass"}) if complete else 0
+def summed_axis(particles: dict[str, np.ndarray], counts: np.ndarray) -> np.ndarray:
+    """The (px, py, pz, E) of each jet's constituents together, in float64."""
+    axis, starts = np.zeros((len(counts), 4)), offsets_from(counts)[:-1][counts > 0]
+    for i, name in enumerate(P4):
+        axis[counts > 0, i] = np.add.reduceat(particles[name].astype(np.float64), starts)
+    return axis
 
 
-def _complete_momenta(jets: FlatJets) -> tuple[FlatJets, list[dict[str, list[str]]]]:
-    """The jets with their records opened, and each whole momentum's fields by quantity."""
-    by_prefix: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+def describe_fields(jets: FlatJets) -> dict[str, list[str]]:
+    """The fields that jets come with. An export takes the same as the fit saw."""
+    return {"particles": list(jets.particles), "jets": list(_with_records_opened(jets).per_jet)}
+
+
+def axis_quantity(field: str) -> tuple[str, str | None]:
+    """A per-jet field's prefix, and the part of a momentum that it is, if any."""
+    match = _JET_FIELD.fullmatch(field)
+    prefix, name = (match[1] or "", match[2]) if match else ("", "")
+    # A bare y is the label, more often than not.
+    name = "rapidity" if prefix and name.lower() == "y" else canonical_name(name)
+    return prefix.lower(), name if name in KINEMATIC else None
+
+
+def _with_records_opened(jets: FlatJets) -> FlatJets:
     records = [f for f, x in jets.per_jet.items() if x.fields and x.minmax_depth == (1, 1)]
     nested = {f"{f}.{n}": jets.per_jet[f][n] for f in records for n in jets.per_jet[f].fields}
-    jets = replace(jets, per_jet=jets.per_jet | nested)
-    for field in jets.per_jet:
-        if match := _JET_FIELD.fullmatch(field):
-            # A bare y is the label, more often than not.
-            name = "rapidity" if match[1] and match[2].lower() == "y" else canonical_name(match[2])
-            if name in KINEMATIC:
-                by_prefix[(match[1] or "").lower()][name].append(field)
-    return jets, [names for names in by_prefix.values() if not missing_momentum_fields(names)]
+    return replace(jets, per_jet=jets.per_jet | nested)

@@ -1,7 +1,7 @@
 """Files as one numbered sequence of jets, read a block at a time."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import pairwise
 from typing import Any, Protocol
@@ -66,29 +66,24 @@ class Blocks:
 
 
 class Cursor(ExitStack):
-    """Keeps one file open, and its last block."""
+    """Keeps the file that it last read open."""
 
     def __init__(self, blocks: Blocks) -> None:
         super().__init__()
-        self.blocks = blocks
-        self._file, self._block = -1, -1
+        self.blocks, self._file = blocks, -1
         self._opened: Any = None
-        self._content: Any = None
 
     def jets(self, block: int, jets: np.ndarray, fields: Collection[str]) -> FlatJets:
-        content = self._read(block, lambda opened, local: opened.jets(local, fields))
-        return content.take(jets - self.blocks.edges[block])
+        local = self._move_to(block)
+        return self._opened.jets(local, fields).take(jets - self.blocks.edges[block])
 
     def jet_field(self, block: int, jets: np.ndarray, name: str) -> Any:
-        content = self._read(block, lambda opened, local: opened.jet_field(local, name))
-        return content[jets - self.blocks.edges[block]]
+        local = self._move_to(block)
+        return self._opened.jet_field(local, name)[jets - self.blocks.edges[block]]
 
-    def _read(self, block: int, read: Callable[[Any, int], Any]) -> Any:
-        if block != self._block:
-            if (file := self.blocks.file_of[block]) != self._file:
-                self.close()
-                self._opened, self._file = self.enter_context(self.blocks.files[file].open()), file
-            self._content = None  # or two blocks would be in memory
-            self._content = read(self._opened, int(block - self.blocks.first_of_file[file]))
-            self._block = block
-        return self._content
+    def _move_to(self, block: int) -> int:
+        """Open the block's file, and return the block's index within it."""
+        if (file := self.blocks.file_of[block]) != self._file:
+            self.close()
+            self._opened, self._file = self.enter_context(self.blocks.files[file].open()), file
+        return int(block - self.blocks.first_of_file[file])

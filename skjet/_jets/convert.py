@@ -15,7 +15,7 @@ from skjet._jets.momenta import to_cartesian
 from skjet._limits import MAX_PARTICLES
 from skjet.physics import P4
 
-_CHUNK = 1 << 15  # particles; keeps temporaries in cache
+_CHUNK = 1 << 18  # particles; keeps temporaries in cache
 _POLAR = ("pt", "eta", "phi")
 
 

@@ -18,10 +18,11 @@ def hardest_first(
     first = np.repeat(starts, counts)
     keys = ((first + 1) << 31) - 1 - pt2.view(np.int32)
     order = np.arange(len(keys))
-    if not (keys[1:] > keys[:-1]).all():
+    if (keys[1:] < keys[:-1]).any():
         keys = np.sort(keys << PARTICLE_BITS | order - first)
         order = first + (keys & (1 << PARTICLE_BITS) - 1)
-        _break_ties(order, keys >> PARTICLE_BITS, particles)
+        keys >>= PARTICLE_BITS
+    _break_ties(order, keys, particles)
     if limit is None or counts.max(initial=0) <= limit:
         return order
     return order[np.arange(len(order)) - first < limit]

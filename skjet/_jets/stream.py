@@ -114,15 +114,16 @@ class FileBackedJets:
 
     def _read(self, cursor: Cursor, jets: np.ndarray, function: Callable) -> Iterator[Any]:
         """The function of these jets, by their numbers, one block at a time."""
-        for block, run in self.blocks.runs(jets):
-            raw = cursor.jets(block, run, self._particle_fields)
-            names = self.blocks.files[self.blocks.file_of[block]].particle_fields
-            with self.blocks.locating(block, run):
-                result = validate(replace(raw, notes=self.notes), names)
-                for step in self._steps:
-                    result = step(result)
-                result = function(result)
-            yield result
+        return (self._read_block(cursor, b, run, function) for b, run in self.blocks.runs(jets))
+
+    def _read_block(self, cursor: Cursor, block: int, run: np.ndarray, function: Callable) -> Any:
+        jets = cursor.jets(block, run, self._particle_fields)
+        names = self.blocks.files[self.blocks.file_of[block]].particle_fields
+        with self.blocks.locating(block, run):
+            jets = validate(replace(jets, notes=self.notes), names)
+            for step in self._steps:
+                jets = step(jets)
+            return function(jets)
 
     def _map(self, function: Callable[[FlatJets], Any]) -> Iterator[tuple[np.ndarray, Any]]:
         """Positions in ``self`` and the function of those jets, in the order of the files."""
@@ -130,9 +131,8 @@ class FileBackedJets:
         order = np.argsort(numbers, kind="stable")
         with Cursor(self.blocks) as cursor:
             done = 0
-            for _, run in self.blocks.runs(numbers[order]):
-                (result,) = self._read(cursor, run, function)
-                yield order[done : done + len(run)], result
+            for block, run in self.blocks.runs(numbers[order]):
+                yield order[done : done + len(run)], self._read_block(cursor, block, run, function)
                 done += len(run)
 
     def _gather(self) -> FlatJets:

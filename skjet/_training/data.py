@@ -96,7 +96,7 @@ class JetInputs(Inputs):
         whole.per_jet = {n: np.concatenate([p.per_jet[n] for p in parts]) for n in whole.per_jet}
         return whole
 
-    def reordered(self, rows: np.ndarray) -> "JetInputs":
+    def select(self, rows: np.ndarray) -> "JetInputs":
         result, jets = copy.copy(self), FlatJets(self.offsets, self.particles).take(rows)
         result.offsets, result.sizes, result.particles = jets.offsets, jets.counts, jets.particles
         result.per_jet = {name: values[rows] for name, values in self.per_jet.items()}

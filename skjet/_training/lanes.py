@@ -11,7 +11,7 @@ import numpy as np
 from skjet._jets.blocks import Blocks
 from skjet._jets.flat import ranges
 
-_LANES = 16
+_LANES = 8
 _PURE = 0.9  # the share of one class that makes a block count as that class
 _MIXED = -1
 

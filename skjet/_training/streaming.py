@@ -1,12 +1,16 @@
 """Inputs that are read from files, one window of jets at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
 
 from skjet._jets.blocks import Cursor
 from skjet._jets.flat import FlatJets
@@ -15,6 +19,7 @@ from skjet._training.data import Examples, JetInputs, Source, Window
 from skjet._training.lanes import deal, make_lanes
 
 _T = TypeVar("_T")
+_MAX_READERS = 4  # threads; more would only wait for Python's lock
 
 
 @dataclass
@@ -28,7 +33,7 @@ class StreamedInputs(Source):
     def load(self) -> JetInputs:
         """All the inputs at once, in the order of the jets."""
         positions, parts = zip(*self.jets._map(self.to_inputs), strict=True)
-        return JetInputs.concatenate(parts).reordered(np.argsort(np.concatenate(positions)))
+        return JetInputs.concatenate(parts).select(np.argsort(np.concatenate(positions)))
 
     def identity(self) -> Any:
         return self.jets._identity()
@@ -40,19 +45,27 @@ class StreamedInputs(Source):
         def windows() -> Iterator[tuple[np.ndarray, Examples]]:
             numbers, rows = self._sorted(examples)
             with Cursor(self.jets.blocks) as cursor:
+                queue = _Queue(self.jets._read(cursor, numbers, self.to_inputs))
                 for start in range(0, len(rows), self.jets.buffer_size):
-                    part = slice(start, start + self.jets.buffer_size)
-                    yield rows[part], self._load(examples, rows[part], [(cursor, numbers[part])])
+                    part = rows[start : start + self.jets.buffer_size]
+                    yield part, _in_memory(examples, part, queue.take(len(part)))
 
         return _prefetched(windows())
 
     def shuffled(
         self, examples: Examples, shares: np.ndarray, rank: int, seed: list[int], first_batch: int
     ) -> Iterator[Window]:
-        return _prefetched(self._windows(examples, shares, rank, seed, first_batch))
+        n_readers = min(torch.get_num_threads(), _MAX_READERS)
+        return _prefetched(self._windows(examples, shares, rank, seed, first_batch, n_readers))
 
     def _windows(
-        self, examples: Examples, shares: np.ndarray, rank: int, seed: list[int], first_batch: int
+        self,
+        examples: Examples,
+        shares: np.ndarray,
+        rank: int,
+        seed: list[int],
+        first_batch: int,
+        n_readers: int,
     ) -> Iterator[Window]:
         numbers, rows = self._sorted(examples)
         lanes = make_lanes(self.jets.blocks, numbers, examples.y[rows], np.random.default_rng(seed))
@@ -60,16 +73,23 @@ class StreamedInputs(Source):
         lanes, sizes = list(deal(lanes, shares.sum(axis=1)))[rank], shares[rank]
         n_windows = min(-(-shares[0].sum() // self.jets.buffer_size), len(sizes))
         firsts = np.arange(n_windows + 1) * len(sizes) // n_windows
+        plan = list(deal(lanes, np.add.reduceat(sizes, firsts[:-1])))
+        done = int(np.searchsorted(firsts, first_batch))
         with ExitStack() as stack:
-            cursors = [stack.enter_context(Cursor(self.jets.blocks)) for _ in lanes]
-            for index, parts in enumerate(deal(lanes, np.add.reduceat(sizes, firsts[:-1]))):
-                start, stop = firsts[index : index + 2]
-                if start >= first_batch:
-                    reads = [(c, numbers[p]) for c, p in zip(cursors, parts, strict=True) if len(p)]
-                    window = self._load(examples, rows[np.concatenate(parts)], reads)
-                    order = np.random.default_rng([*seed, index, rank]).permutation(len(window))
-                    yield Window(window, order, sizes[start:stop], int(start))
-                    del window
+            queues = []
+            for lane in zip(*plan[done:], strict=True):
+                cursor, jets = (
+                    stack.enter_context(Cursor(self.jets.blocks)),
+                    numbers[np.concatenate(lane)],
+                )
+                queues.append(_Queue(self.jets._read(cursor, jets, self.to_inputs)))
+            pool = stack.enter_context(_readers(n_readers))
+            for index, parts in enumerate(plan[done:], done):
+                inputs = chain.from_iterable(pool.map(_Queue.take, queues, map(len, parts)))
+                own = rows[np.concatenate(parts)]
+                order = np.random.default_rng([*seed, index, rank]).permutation(len(own))
+                start, stop = firsts[index : index + 2].tolist()
+                yield Window(_in_memory(examples, own, inputs), order, sizes[start:stop], start)
 
     def _sorted(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         """The examples' numbers in the files, ascending, and their rows."""
@@ -79,23 +99,48 @@ class StreamedInputs(Source):
         order = np.argsort(numbers, kind="stable")
         return numbers[order], examples.rows[order]
 
-    def _load(
-        self, examples: Examples, rows: np.ndarray, reads: list[tuple[Cursor, np.ndarray]]
-    ) -> Examples:
-        parts = [part for read in reads for part in self.jets._read(*read, self.to_inputs)]
-        return replace(
-            examples,
-            inputs=JetInputs.concatenate(parts),
-            rows=np.arange(len(rows)),
-            y=examples.y[rows],
-            weight=examples.weight[rows],
-            targets=None if examples.targets is None else examples.targets[rows],
-        )
+
+class _Queue:
+    """Inputs that arrive a block at a time, and leave in any amounts."""
+
+    def __init__(self, blocks: Iterator[JetInputs]) -> None:
+        self._blocks = blocks
+        self._left: JetInputs | None = None
+
+    def take(self, count: int) -> list[JetInputs]:
+        parts = []
+        while count:
+            block = self._left or next(self._blocks)
+            rows = np.arange(len(block))
+            parts.append(block.select(rows[:count]))
+            self._left, count = block.select(rows[count:]), count - len(parts[-1])
+        return parts
+
+
+def _in_memory(examples: Examples, rows: np.ndarray, parts: Iterable[JetInputs]) -> Examples:
+    inputs = JetInputs.concatenate(list(parts))
+    targets = None if examples.targets is None else examples.targets[rows]
+    return Examples(inputs, np.arange(len(rows)), examples.y[rows], examples.weight[rows], targets)
+
+
+def _readers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "skjet-reader", _use_one_thread, (_openmp(),))
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _use_one_thread(openmp: ThreadpoolController) -> None:
+    """For this thread alone, unlike ``torch.set_num_threads``."""
+    torch.get_num_threads()  # or torch would set the number when it first runs here
+    openmp.limit(limits=1)
 
 
 def _prefetched(items: Any) -> Iterator[_T]:
     """Produce the next item on a thread while the caller works on this one."""
-    with closing(items), ThreadPoolExecutor(1, "skjet-reader") as pool:
+    with closing(items), _readers(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)

@@ -1,17 +1,21 @@
 """The part of a classifier that is about jets: reading them, and a backbone under a head."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.stream import FileBackedJets
+from skjet._limits import MAX_VALUES
 from skjet._training.data import JetInputs, Source
 from skjet._training.streaming import StreamedInputs
 from skjet.classifiers._base import NetworkClassifier
@@ -81,6 +85,19 @@ class JetClassifier(NetworkClassifier):
         if "features" not in jets.notes or "features" not in jets.particles:
             raise self._missing_step(name, "per-particle features", "JetConstituentFeaturizer()")
         return JetInputs(jets, self._particle_inputs), {"features": jets.notes["features"]}
+
+    @torch.no_grad()
+    def _inspect(self, X: Any, values_per_pair: int) -> Iterator[tuple[int, list[Tensor]]]:
+        """Each jet's number of particles, and what the backbone records while it runs on it."""
+        check_is_fitted(self)
+        inputs, _ = self._read_jets(flatten_jets(X), "X", self.input_spec_, self.architecture_)
+        if values_per_pair * np.square(inputs.sizes).sum() > MAX_VALUES:
+            raise ValueError("The matrices of these jets exceed 8 GiB. Pass fewer at a time.")
+        device = torch.device(self._ready_net().device)
+        for row, n in enumerate(inputs.sizes):
+            recorded: list[Tensor] = []
+            self.module_.eval().backbone(inputs.take(np.array([row]), device), recorded)
+            yield int(n), recorded
 
     def _missing_step(self, name: str, what: str, step: str, otherwise: str = "") -> ValueError:
         if name == "X_val":

@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from skjet._jets import FlatJets, flatten_jets
-from skjet._limits import MAX_VALUES
+from skjet._jets import FlatJets
 from skjet._training.data import JetInputs
 from skjet.classifiers._base import POSITIVE_INT
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
@@ -81,7 +79,6 @@ class ParTClassifier(JetClassifier):
         "pair_activation": ["boolean"],
     }
 
-    @torch.no_grad()
     def attention_maps(self, X: Any) -> list[Bunch]:
         """The attention weights of each transformed jet, for particles in the order of ``X``.
 
@@ -93,15 +90,8 @@ class ParTClassifier(JetClassifier):
             about 1 MB a jet; more than 8 GiB is refused.
         """
         check_is_fitted(self)
-        inputs, _ = self._read_jets(flatten_jets(X), "X", self.input_spec_, self.architecture_)
-        depth, heads = self.architecture_["depth"], self.architecture_["heads"]
-        if depth * heads * np.square(inputs.sizes).sum() > MAX_VALUES:
-            raise ValueError("The attention maps of these jets exceed 8 GiB. Pass fewer at a time.")
-        device = torch.device(self._ready_net().device)
-        results = []
-        for row, n in enumerate(inputs.sizes):
-            maps: list[torch.Tensor] = []
-            self.module_.eval().backbone(inputs.take(np.array([row]), device), maps)
+        depth, results = self.architecture_["depth"], []
+        for n, maps in self._inspect(X, depth * self.architecture_["heads"]):
             particles, token = (torch.cat(m).cpu().numpy() for m in (maps[:depth], maps[depth:]))
             results.append(Bunch(particles=particles[..., :n, :n], class_token=token[..., : n + 1]))
         return results

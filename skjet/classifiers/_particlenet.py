@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from sklearn.utils._param_validation import Interval
 
@@ -63,6 +64,20 @@ class ParticleNetClassifier(JetClassifier):
         "channels": ["array-like"],
         "fusion": ["boolean"],
     }
+
+    def neighbor_graphs(self, X: Any) -> list[np.ndarray]:
+        """The neighbours in each transformed jet, for particles in the order of ``X``.
+
+        Returns
+        -------
+        graphs : list of ndarray
+            Booleans of shape ``(blocks, n, n)``, in which row i marks the neighbours of particle i.
+        """
+        results = []
+        for n, blocks in self._inspect(X, 1):
+            empty = torch.zeros(n, n + 1, dtype=torch.bool)  # the last column is "no particle"
+            results.append(np.stack([empty.scatter(1, b.cpu(), True)[:, :n] for b in blocks]))
+        return results
 
     def _build_backbone(self, spec: dict) -> Backbone:
         channels = [

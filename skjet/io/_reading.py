@@ -18,7 +18,7 @@ from skjet.io._layouts.layout import LENGTH_UNITS, MOMENTUM_UNITS, Request
 
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
 
-_BLOCKS_PER_BUFFER = 16
+_BLOCKS_PER_BUFFER = 8
 _EAGER_BUFFER = 1 << 18
 
 
@@ -60,7 +60,7 @@ def open_jets(
     momentum_unit: str | None = None,
     length_unit: str | None = None,
     storage_options: dict | None = None,
-    buffer_size: int = 1 << 16,
+    buffer_size: int = 1 << 15,
 ) -> tuple[FileBackedJets, np.ndarray | None]:
     """Read the labels, and leave the jets in their files until an estimator needs them.
 
@@ -87,7 +87,7 @@ def open_jets(
         The files' units. By default those of the recognised format, or else GeV and mm.
     storage_options : dict, optional
         For fsspec.
-    buffer_size : int, default=65536
+    buffer_size : int, default=32768
         How many jets training shuffles at a time. Memory is proportional to it.
 
     Returns

@@ -1,5 +1,6 @@
 """Which jets are signal and which are background."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ def resolve_classes(labels: np.ndarray, signal: Any, background: Any) -> tuple[l
                 f"signal={known[-1]!r}."
             )
         signal = 1
-    signals = _as_list(signal)
+    signals = as_list(signal)
     others = [label for label in known if label not in signals]
-    backgrounds = others if background is None else _as_list(background)
+    backgrounds = others if background is None else as_list(background)
     for role, chosen in (("signal", signals), ("background", backgrounds)):
         if not chosen or any(label not in known for label in chosen):
             raise ValueError(
@@ -29,5 +30,18 @@ def resolve_classes(labels: np.ndarray, signal: Any, background: Any) -> tuple[l
     return signals, backgrounds
 
 
-def _as_list(labels: Any) -> list:
-    return list(labels) if isinstance(labels, list | tuple | set | np.ndarray) else [labels]
+def members(y: np.ndarray, signal: Any, background: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the signal and the background jets."""
+    is_binary = y.dtype.kind in "biu" and len(y) and (y.min(), y.max()) == (0, 1)
+    labels = np.array([0, 1], y.dtype) if is_binary else np.unique(y)  # which is the slow part
+    signals, backgrounds = (
+        np.logical_or.reduce([y == label for label in chosen])
+        for chosen in resolve_classes(labels, signal, background)
+    )
+    return signals, backgrounds
+
+
+def as_list(labels: Any) -> list:
+    return (
+        list(labels) if isinstance(labels, list | tuple | set | np.ndarray | Mapping) else [labels]
+    )

@@ -1,16 +1,12 @@
-"""Background rejection at a fixed signal efficiency."""
+"""Single numbers from the ROC curve."""
 
 import warnings
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skjet._validation import as_floats, check_label_column, check_weights
-from skjet.metrics._labels import resolve_classes
-
-_ROUNDING = 1e-12  # of a cumulative sum of weights, relative to their total
+from skjet.metrics._sample import ROUNDING, Cut, Sample, check_efficiency, split
 
 
 def background_rejection(
@@ -48,49 +44,106 @@ def background_rejection(
     4.0
     """
     check_efficiency(signal_efficiency)
-    y_true, score = check_label_column(y_true, "y_true"), as_floats(y_score)
-    if y_true.ndim != 1 or score.shape != y_true.shape:
-        raise ValueError(
-            f"y_true and y_score need one value per jet, but have shapes {y_true.shape} and "
-            f"{score.shape}. From predict_proba, pass the signal's column."
+    signals, backgrounds = split(y_true, y_score, sample_weight, signal, background)
+    cut = signals.near_efficiency(signal_efficiency).cut(signal_efficiency)
+    mistag = float(backgrounds.between(cut.value, cut.value).efficiency(cut))
+    return 1 / mistag if mistag > ROUNDING else bound(backgrounds, signal_efficiency)
+
+
+def efficiency_at_mistag(
+    y_true: Any,
+    y_score: Any,
+    mistag_rate: float = 0.01,
+    sample_weight: Any = None,
+    *,
+    signal: Any = None,
+    background: Any = None,
+) -> float:
+    """ε_S where a cut on the score keeps a given fraction of the background.
+
+    The other parameters, and the interpolation, are those of :func:`background_rejection`.
+
+    Examples
+    --------
+    >>> from skjet.metrics import efficiency_at_mistag
+    >>> efficiency_at_mistag([0, 1, 0, 1, 0, 0], [0.9, 0.8, 0.7, 0.6, 0.2, 0.1], 0.25)
+    0.5
+    """
+    check_efficiency(mistag_rate, "mistag_rate")
+    signals, backgrounds = split(y_true, y_score, sample_weight, signal, background)
+    if mistag_rate == 1:
+        return 1.0
+    if mistag_rate * backgrounds.effective_size < 1 - ROUNDING:
+        warnings.warn(
+            f"{backgrounds.effective_size:.0f} effective background jets cannot resolve a mistag "
+            f"rate of {mistag_rate}. Use more jets or a higher rate.",
+            UndefinedMetricWarning,
+            stacklevel=2,
         )
-    if (bad := np.isnan(score)).any():
-        raise ValueError(f"y_score is NaN for jet {bad.argmax()}. Drop the jet or mend its score.")
-    weight = check_weights(sample_weight, len(score))
-    is_signal, is_background = (
-        np.isin(y_true, labels) for labels in resolve_classes(np.unique(y_true), signal, background)
-    )
-    for role, members in (("signal", is_signal), ("background", is_background)):
-        if weight[members].sum() <= 0:
-            raise ValueError(f"The {role} weights must have a positive sum. Check sample_weight.")
-    cut, share = _threshold(score[is_signal], weight[is_signal], signal_efficiency)
-    score, weight = score[is_background], weight[is_background]
-    passing = weight[score > cut].sum() + share * weight[score == cut].sum()
-    if passing > _ROUNDING * weight.sum():
-        return float(weight.sum() / passing)
-    bound = float(weight.sum() ** 2 / np.square(weight).sum())
+    cut = backgrounds.near_efficiency(mistag_rate).cut(mistag_rate, loosest=True)
+    return float(signals.between(cut.value, cut.value).efficiency(cut))
+
+
+def weighted_auc(
+    y_true: Any,
+    y_score: Any,
+    sample_weight: Any = None,
+    *,
+    signal: Any = None,
+    background: Any = None,
+) -> float:
+    """The area under the ROC curve, for weights of either sign.
+
+    It is the weighted share of signal–background pairs that are ranked correctly, with ties
+    counting half. The parameters are those of :func:`background_rejection`.
+
+    Examples
+    --------
+    >>> from skjet.metrics import weighted_auc
+    >>> weighted_auc([0, 0, 0, 1], [0.9, 0.9, 0.1, 0.5], sample_weight=[2, -1, 3, 1])
+    0.75
+    """
+    signals, backgrounds = split(y_true, y_score, sample_weight, signal, background)
+    signals = signals.take(np.argsort(signals.score))  # sorted queries search far faster
+    outranked = backgrounds.efficiency(Cut(signals.score, 0.5))
+    return float(1 - signals.weight @ outranked / signals.total)
+
+
+def significance_improvement(
+    y_true: Any,
+    y_score: Any,
+    signal_efficiency: float | None = None,
+    sample_weight: Any = None,
+    *,
+    signal: Any = None,
+    background: Any = None,
+    max_relative_error: float = 0.2,
+) -> float:
+    """ε_S/√ε_B, the factor by which a cut raises S/√B.
+
+    Without a ``signal_efficiency`` it is the largest over all the cuts at which ε_B is known to
+    ``max_relative_error``; beyond those, the largest would be a fluctuation. The other parameters
+    are those of :func:`background_rejection`.
+    """
+    if signal_efficiency is not None:
+        classes = {"signal": signal, "background": background}
+        rejection = background_rejection(
+            y_true, y_score, signal_efficiency, sample_weight, **classes
+        )
+        return signal_efficiency * rejection**0.5
+    signals, backgrounds = split(y_true, y_score, sample_weight, signal, background)
+    cuts = Cut(np.unique(signals.score), 1.0)
+    mistag = backgrounds.efficiency(cuts)
+    known = mistag * backgrounds.trials(cuts) * max_relative_error**2 >= 1 - ROUNDING
+    return float(np.max(signals.efficiency(cuts)[known] / np.sqrt(mistag[known]), initial=1.0))
+
+
+def bound(backgrounds: Sample, signal_efficiency: float) -> float:
     warnings.warn(
         f"No background is left at a signal efficiency of {signal_efficiency}, so the rejection "
-        f"is given as its bound, the {bound:.0f} effective background jets. Use more jets or a "
-        "higher efficiency.",
+        f"is given as its bound, the {backgrounds.effective_size:.0f} effective background jets. "
+        "Use more jets or a higher efficiency.",
         UndefinedMetricWarning,
-        stacklevel=2,
+        stacklevel=3,
     )
-    return bound
-
-
-def check_efficiency(efficiency: Any) -> None:
-    if not isinstance(efficiency, Real) or not 0 < float(efficiency) <= 1:
-        raise ValueError(f"signal_efficiency must be a fraction in (0, 1]; got {efficiency!r}.")
-
-
-def _threshold(score: np.ndarray, weight: np.ndarray, efficiency: float) -> tuple[float, float]:
-    """The tightest cut that reaches the efficiency, and the share of jets at it that must pass."""
-    order = np.argsort(score)[::-1]
-    score, passed = score[order], np.cumsum(weight[order])
-    ends = np.flatnonzero(np.append(score[1:] != score[:-1], True))
-    reached = passed[ends] / passed[-1]
-    # With negative weights the curve can cross more than once; the first crossing counts.
-    first = int(np.argmax(reached >= efficiency * (1 - _ROUNDING)))
-    before = reached[first - 1] if first else 0.0
-    return score[ends[first]], min(1.0, (efficiency - before) / (reached[first] - before))
+    return backgrounds.effective_size

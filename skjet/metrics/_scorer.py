@@ -1,29 +1,40 @@
 """Scorers that take the signal class from ``classes_`` by name, never by position."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from skjet._jets.variables import jet_variable
+from skjet.metrics._discriminant import log_odds
 from skjet.metrics._labels import resolve_classes
-from skjet.metrics._rejection import background_rejection, check_efficiency
+from skjet.metrics._rejection import (
+    background_rejection,
+    efficiency_at_mistag,
+    significance_improvement,
+    weighted_auc,
+)
+from skjet.metrics._sample import check_efficiency
+from skjet.metrics._sculpting import mass_sculpting
 
 
 def make_rejection_scorer(
     signal_efficiency: float = 0.5, signal: Any = None, background: Any = None
-) -> "RejectionScorer":
+) -> "Scorer":
     """A ``scoring=`` argument that gives :func:`background_rejection`.
 
-    Jets are ranked by p_S / (p_S + p_B). With metadata routing it asks for ``sample_weight``.
+    Jets are ranked by :func:`discriminant`. With metadata routing it asks for ``sample_weight``.
 
     Parameters
     ----------
     signal_efficiency : float in (0, 1], default=0.5
     signal : label or list of labels, optional
         Required unless the labels are 0 and 1, or booleans.
-    background : label or list of labels, optional
-        By default, all the others. Jets of neither kind are ignored.
+    background : label, list of labels or dict, optional
+        By default, all the others. Jets of neither kind are ignored. A dict gives each class's
+        factor in the discriminant.
 
     Examples
     --------
@@ -31,29 +42,69 @@ def make_rejection_scorer(
     >>> scoring = {name: make_rejection_scorer(0.5, name, "QCD") for name in ("Hbb", "Tbqq")}
     """
     check_efficiency(signal_efficiency)
-    return RejectionScorer(signal_efficiency, signal, background)
+    return Scorer(
+        background_rejection, signal, background, {"signal_efficiency": signal_efficiency}
+    )
+
+
+def make_efficiency_scorer(
+    mistag_rate: float = 0.01, signal: Any = None, background: Any = None
+) -> "Scorer":
+    """As :func:`make_rejection_scorer`, for :func:`efficiency_at_mistag`."""
+    check_efficiency(mistag_rate, "mistag_rate")
+    return Scorer(efficiency_at_mistag, signal, background, {"mistag_rate": mistag_rate})
+
+
+def make_auc_scorer(signal: Any = None, background: Any = None) -> "Scorer":
+    """As :func:`make_rejection_scorer`, for :func:`weighted_auc`."""
+    return Scorer(weighted_auc, signal, background)
+
+
+def make_significance_scorer(
+    signal_efficiency: float | None = None, signal: Any = None, background: Any = None
+) -> "Scorer":
+    """As :func:`make_rejection_scorer`, for :func:`significance_improvement`."""
+    options = {"signal_efficiency": signal_efficiency}
+    return Scorer(significance_improvement, signal, background, options)
+
+
+def make_sculpting_scorer(
+    variable: Any = "mass", signal: Any = None, background: Any = None, **options: Any
+) -> "Scorer":
+    """As :func:`make_rejection_scorer`, for *minus* :func:`mass_sculpting`, so that more is better.
+
+    ``variable`` is as in :func:`skjet.jet_variable`. ``options`` are ``mistag_rate``,
+    ``signal_efficiency`` and ``bins``.
+    """
+    return Scorer(_minus_sculpting, signal, background, options, {"mass": variable})
+
+
+def _minus_sculpting(*args: Any, **kwargs: Any) -> float:
+    return -mass_sculpting(*args, **kwargs)
 
 
 @dataclass(eq=False)
-class RejectionScorer:
-    """See :func:`make_rejection_scorer`."""
+class Scorer:
+    """A metric of labels and scores, as a function of an estimator and jets."""
 
-    signal_efficiency: float
+    metric: Callable[..., float]
     signal: Any
     background: Any
+    options: dict[str, Any] = field(default_factory=dict)
+    #: The metric's arguments that are variables of the jets.
+    variables: dict[str, Any] = field(default_factory=dict)
     weight_request: bool | str | None = True
 
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
-        classes = np.asarray(estimator.classes_)
-        signal, background = resolve_classes(classes, self.signal, self.background)
-        score = log_odds(estimator, X, np.isin(classes, signal), np.isin(classes, background))
-        return background_rejection(
+        signal, _ = resolve_classes(np.asarray(estimator.classes_), self.signal, self.background)
+        return self.metric(
             y_true,
-            score,
-            self.signal_efficiency,
-            sample_weight,
+            log_odds(estimator, X, self.signal, self.background),
+            sample_weight=sample_weight,
             signal=signal,
             background=self.background,
+            **self.options,
+            **{name: jet_variable(X, variable) for name, variable in self.variables.items()},
         )
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
@@ -69,13 +120,3 @@ class RejectionScorer:
     def _accept_sample_weight(self) -> bool:
         """Searches ask this of every scorer when metadata routing is off."""
         return True
-
-
-def log_odds(estimator: Any, X: Any, signal: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """ln(p_S / p_B) for masks over ``classes_``. Unlike p_S, it does not saturate."""
-    if len(signal) == 2 and hasattr(estimator, "decision_function"):
-        return np.asarray(estimator.decision_function(X), np.float64) * (1 if signal[1] else -1)
-    probabilities = np.asarray(estimator.predict_proba(X), np.float64)
-    tiny = np.finfo(np.float64).tiny
-    p_signal, p_background = (probabilities[:, mask].sum(1) + tiny for mask in (signal, background))
-    return np.log(p_signal) - np.log(p_background)

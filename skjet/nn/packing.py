@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -65,18 +66,19 @@ class Packing:
         )
         if compiled:
             shapes = [(jets, slots + -slots % _COMPILED_SLOT_MULTIPLE) for jets, slots in shapes]
-        sizes, lengths = torch.tensor(shapes).unbind(1)
-        widths = lengths.repeat_interleave(sizes)
-        jet_index = torch.repeat_interleave(counts)
-        particles = torch.arange(len(jet_index))
-        spare = widths - counts
-        slots = particles + (spare.cumsum(0) - spare)[jet_index]
-        rows = torch.full((int(widths.sum()),), len(jet_index)).index_copy_(0, slots, particles)
-        n_pairs = int((counts * (counts + 1) // 2).sum())
-        there, jet_index, rows, slots = (
-            to_device(x, device) for x in (counts, jet_index, rows, slots)
+        # In NumPy, because torch would wake its threads for each of these small steps.
+        host, (sizes, lengths) = counts.numpy(), np.array(shapes).T
+        spare = lengths.repeat(sizes) - host
+        particles = np.arange(host.sum())
+        slots = particles + (spare.cumsum() - spare).repeat(host)
+        rows = np.full(sizes @ lengths, len(particles))
+        rows[slots] = particles
+        indices = host, np.arange(len(host)).repeat(host), rows, slots
+        there, jet_index, rows_there, slots_there = (
+            to_device(torch.from_numpy(x), device) for x in indices
         )
-        return cls(there, jet_index, shapes, rows, slots, counts, n_pairs, compiled)
+        n_pairs = int((host * (host + 1) // 2).sum())
+        return cls(there, jet_index, shapes, rows_there, slots_there, counts, n_pairs, compiled)
 
     @property
     def n_particles(self) -> int:
@@ -204,8 +206,9 @@ def without_autocast(x: Tensor) -> AbstractContextManager:
 def _group(counts: list[int], max_pairs: int) -> Iterator[tuple[int, int]]:
     jets, slots = 0, 1
     for count in counts:
-        if jets and (jets + 1) * max(slots, count) ** 2 > max_pairs:
+        wider = count if count > slots else slots  # max() would double the time of this loop
+        if jets and (jets + 1) * wider * wider > max_pairs:
             yield jets, slots
-            jets, slots = 0, 1
-        jets, slots = jets + 1, max(slots, count)
+            jets, wider = 0, max(count, 1)
+        jets, slots = jets + 1, wider
     yield jets, slots

@@ -35,11 +35,15 @@ class ParticleNet(Backbone):
                 Linear(sum(outputs), self.width, bias=False), BatchNorm(self.width), nn.ReLU()
             )
 
-    def forward(self, batch: JetBatch) -> Tensor:
+    def forward(self, batch: JetBatch, graphs: list[Tensor] | None = None) -> Tensor:
+        """Each block's neighbours are appended to ``graphs``."""
         x, points = self.input_norm(batch["features"]), batch["points"]
         outputs = []
         for block, k in zip(self.blocks, self.k, strict=True):
-            x = points = block(x, nearest_neighbors(points, batch.packing, k))
+            neighbors = nearest_neighbors(points, batch.packing, k)
+            if graphs is not None:
+                graphs.append(neighbors)
+            x = points = block(x, neighbors)
             outputs.append(x)
         if self.fusion is not None:
             x = self.fusion(torch.cat(outputs, dim=1))

@@ -26,6 +26,7 @@ class Scaling(NamedTuple):
 
 
 CLIP = 5.0
+_MIN_MASS = 1e-3  # GeV; keeps ρ finite for a single massless particle
 PUBLISHED_SCALING = {
     "log_pt": Scaling(1.7, 0.7, -CLIP, CLIP),
     "log_energy": Scaling(2.0, 0.7, -CLIP, CLIP),
@@ -134,4 +135,13 @@ VARIABLES: dict[str, Callable[[Particles], Tensor]] = {
     "charge": lambda p: particle_types.charge_from_pdg_id(p.pdgId),
     **{name: _flag(name) for name in TYPE_FLAGS},
     **{name: _species(name) for name in SPECIES_CODES},
+}
+
+#: Of a whole jet, for binning and decorrelating.
+JET_VARIABLES: dict[str, Callable[[Particles], Tensor]] = {
+    "pt": lambda jet: jet.pt,
+    "eta": lambda jet: jet.eta,
+    "abs_eta": lambda jet: jet.eta.abs(),
+    "mass": lambda jet: jet.mass,
+    "rho": lambda jet: 2 * torch.log(jet.mass.clamp(min=_MIN_MASS) / jet.pt),
 }

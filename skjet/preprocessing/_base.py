@@ -9,12 +9,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skjet._archive.state import PlainState
 from skjet._jets import FlatJets, flatten_jets
-from skjet._jets.axis import stored_axis_columns
+from skjet._jets.axis import describe_fields
 from skjet._jets.stream import FileBackedJets, Jets, on_sample
 
 
-class JetTransformer(TransformerMixin, BaseEstimator, ABC):
+class JetTransformer(PlainState, TransformerMixin, BaseEstimator, ABC):
     """A transformer that validates its input once and then works on flat buffers."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -58,13 +59,6 @@ class JetTransformer(TransformerMixin, BaseEstimator, ABC):
     def _transform(self, jets: FlatJets) -> Any:
         """Jets, or a table with a row for each."""
 
-    def _fitted_state(self) -> dict[str, Any]:
-        """All that a model file keeps of a fit."""
-        return {name: value for name, value in vars(self).items() if name.endswith("_")}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
@@ -81,15 +75,6 @@ class JaggedTransformer(JetTransformer):
     def set_output(self, *, transform: str | None = None) -> Self:
         """Accept the request and ignore it."""
         return self
-
-
-def describe_fields(jets: FlatJets) -> dict[str, Any]:
-    """Which fields jets come with, and how much of an axis; an export takes the same."""
-    return {
-        "particles": list(jets.particles),
-        "jets": list(jets.per_jet),
-        "axis": stored_axis_columns(jets),
-    }
 
 
 def _converted(X: Any) -> Jets:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from skjet._jets import FlatJets
-from skjet._jets.axis import stored_axis
+from skjet._jets.axis import stored_axis, summed_axis
 from skjet._jets.fields import PARTICLE_FIELDS, canonical_name
 from skjet._jets.flat import offsets_from
 from skjet._jets.order import hardest_first
@@ -16,7 +16,8 @@ from skjet.physics import P4
 from skjet.physics.features import VARIABLES, Particles
 from skjet.physics.kinematics import delta_phi
 
-_CHUNK = 1 << 17  # particles; keeps temporaries in cache
+_CHUNK = 1 << 19  # particles; keeps temporaries in cache
+_ROWS_IN_CACHE = 1 << 13  # of features, while their columns are written in turn
 _MAX_AXIS_SHIFT = 1.5  # ΔR; the largest jet radius in use
 _MAX_JET_PT = 50_000  # GeV; the beam energy of a 100 TeV collider
 
@@ -75,10 +76,7 @@ def select(jets: FlatJets, max_particles: int | None, jet_axis: str) -> Iterator
         offsets = jets.offsets[rows.start : rows.stop + 1]
         counts = np.diff(offsets)
         particles = {n: values[offsets[0] : offsets[-1]] for n, values in jets.particles.items()}
-        axis = np.zeros((len(counts), 4))
-        starts = offsets[:-1][counts > 0] - offsets[0]
-        for i, name in enumerate(P4):
-            axis[counts > 0, i] = np.add.reduceat(particles[name].astype(np.float64), starts)
+        axis = summed_axis(particles, counts)
         _check_units(axis, rows.start)
         if stored is not None:
             summed = axis.copy()
@@ -118,14 +116,20 @@ def add_fields(
         for name, values in (selection.jets.particles | compute(selection)).items():
             if isinstance(values, list):
                 vectors = output(name, (len(values),), np.dtype(np.float32))
-                for i, column in enumerate(values):
-                    vectors[rows, i] = column.numpy()
+                _interleave([column.numpy() for column in values], vectors[rows])
             else:
                 array = np.asarray(values)
                 output(name, array.shape[1:], array.dtype)[rows] = array
         read |= selection.fields_read
     notes = jets.notes | {"fields_read": sorted(read)}
     return replace(jets, offsets=offsets, particles=fields, notes=notes)
+
+
+def _interleave(columns: list[np.ndarray], out: np.ndarray) -> None:
+    for start in range(0, len(out), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        for i, column in enumerate(columns):
+            out[rows, i] = column[rows]
 
 
 def _kept_counts(counts: np.ndarray, max_particles: int | None) -> np.ndarray:

@@ -51,7 +51,9 @@ class Table(ABC):
 
     def depth(self, name: str) -> int:
         """1 for a number in each entry, 2 for a list, 3 for lists of lists."""
-        return self.read(name, range(min(1, self.length(name)))).ndim
+        if name not in self._depths:
+            self._depths[name] = self.read(name, range(min(1, self.length(name)))).ndim
+        return self._depths[name]
 
     def close(self) -> None:  # noqa: B027
         """Release what the library holds. The file itself is the caller's."""
@@ -70,6 +72,10 @@ class Table(ABC):
             similar = difflib.get_close_matches(spellings[0], self.names, 8, 0.4)
             raise ContentError(f"It has no column {spellings[0]!r}. The closest are {similar}.")
         return name
+
+    @cached_property
+    def _depths(self) -> dict[str, int]:
+        return {}
 
     @cached_property
     def _exact(self) -> set[str]:

@@ -13,7 +13,7 @@ from skjet._jets.flat import offsets_from
 from skjet.io._tables.base import Table
 
 _LIST_LEVEL = re.compile(r"\.list\.(item|element)(?=\.|$)")
-_BATCH_ROWS, _BUFFER_BYTES = 2048, 1 << 18
+_MIN_BATCH_ROWS, _BUFFER_BYTES = 256, 1 << 18
 
 
 class ParquetTable(Table):
@@ -38,7 +38,8 @@ class ParquetTable(Table):
 
     def _read(self, name: str, entries: range) -> Any:
         if entries:
-            values = pa.concat_arrays(list(self._pieces(name, entries)))
+            pieces = list(self._pieces(name, entries))
+            values = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
         else:
             values = self._file.read_row_groups([], [self._paths[name]]).column(0)
         array = ak.from_arrow(values)
@@ -51,7 +52,7 @@ class ParquetTable(Table):
         first = int(self._starts[group])
         cursor = self._cursors.get(name)
         if cursor is None or not first <= cursor[0] + len(cursor[1]) or cursor[0] > entries.start:
-            batches = self._batches(name, group)
+            batches = self._batches(name, group, max(len(entries), _MIN_BATCH_ROWS))
             cursor = first, next(batches), batches
         start, batch, batches = cursor
         while True:
@@ -61,8 +62,10 @@ class ParquetTable(Table):
                 break
             start, batch = start + len(batch), next(batches)
         self._cursors[name] = start, batch, batches
+        if entries.stop in self._starts:  # it would only hold on to its pages
+            del self._cursors[name]
 
-    def _batches(self, name: str, first_group: int) -> Iterator[pa.Array]:
-        groups, columns = range(first_group, len(self._starts) - 1), [self._paths[name]]
-        batches = self._file.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False)
-        return (batch.column(0) for batch in batches)
+    def _batches(self, name: str, first_group: int, size: int) -> Iterator[pa.Array]:
+        for group in range(first_group, len(self._starts) - 1):
+            batches = self._file.iter_batches(size, [group], [self._paths[name]], use_threads=False)
+            yield from (batch.column(0) for batch in batches)

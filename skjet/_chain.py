@@ -1,0 +1,37 @@
+"""Pipelines, searches and wrappers as the plain sequence of what they apply."""
+
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+
+def flatten_chain(estimator: Any) -> list[Any]:
+    """The fitted steps in the order that jets meet them. A wrapper comes before its contents."""
+    if isinstance(estimator, FrozenEstimator):
+        return flatten_chain(estimator.estimator)
+    if isinstance(estimator, Pipeline):
+        steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
+        return [inner for step in steps for inner in flatten_chain(step)]
+    if hasattr(estimator, "best_estimator_"):
+        return flatten_chain(estimator.best_estimator_)
+    return [
+        estimator,
+        *(flatten_chain(estimator.estimator_) if hasattr(estimator, "estimator_") else []),
+    ]
+
+
+def network_of(estimator: Any) -> Any:
+    network = flatten_chain(estimator)[-1]
+    if not hasattr(network, "module_"):
+        raise TypeError(
+            f"This needs one of skjet's fitted networks, not a {type(network).__name__}."
+        )
+    return network
+
+
+def transformed(estimator: Any, X: Any) -> Any:
+    """The jets as they reach the last step."""
+    for step in flatten_chain(estimator)[:-1]:
+        X = X if hasattr(step, "estimator_") else step.transform(X)
+    return X

@@ -1,0 +1,178 @@
+"""What the estimators around a classifier share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import awkward as ak
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils._param_validation import HasMethods
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import _num_samples, check_is_fitted
+
+from skjet._archive.state import PlainState
+from skjet._jets import as_jets
+from skjet._training.targets import check_labels, check_weights_given
+from skjet._validation import check_weights
+from skjet.classifiers import NetworkClassifier, _fitting
+
+
+@dataclass
+class Labelled:
+    """Jets with their labels and, if they were given, weights."""
+
+    X: Any
+    y: np.ndarray
+    given_weight: np.ndarray | None
+
+    @classmethod
+    def checked(cls, X: Any, y: Any, weight: Any, suffix: str = "") -> "Labelled":
+        X = as_jets(X) if isinstance(X, Mapping | ak.Array) else X  # which splitters can index
+        y = check_labels(y, _num_samples(X), (f"X{suffix}", f"y{suffix}"))
+        return cls(
+            X,
+            y,
+            None if weight is None else check_weights(weight, len(y), f"sample_weight{suffix}"),
+        )
+
+    @property
+    def weight(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.given_weight is None else self.given_weight
+
+    def take(self, rows: np.ndarray) -> "Labelled":
+        weight = None if self.given_weight is None else self.given_weight[rows]
+        return Labelled(_safe_indexing(self.X, rows), self.y[rows], weight)
+
+
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+@dataclass(repr=False, eq=False)
+class MetaClassifier(PlainState, ClassifierMixin, MetaEstimatorMixin, BaseEstimator, ABC):
+    """Fits a clone of ``estimator``, and passes predictions through."""
+
+    estimator: Any
+
+    if TYPE_CHECKING:  # at run time these would become parameters
+        estimator_: Any = field(init=False)
+
+    _parameter_constraints: ClassVar[dict] = {"estimator": [HasMethods(["fit"])]}
+    __metadata_request__fit: ClassVar[dict] = dict.fromkeys(
+        ("sample_weight", "X_val", "y_val", "sample_weight_val"), True
+    )
+    __metadata_request__score: ClassVar[dict] = {"sample_weight": True}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit on jets as ``estimator`` takes them. If this raises, nothing has changed.
+
+        Weights reach the last step of a pipeline, and a validation set passes through its
+        transformers, whether or not metadata routing is on.
+        """
+        self._validate_params()
+        check_weights_given(X, sample_weight)
+        if X_val is None and (y_val is not None or sample_weight_val is not None):
+            raise ValueError("y_val and sample_weight_val need X_val. Pass it too.")
+        valid = None if X_val is None else Labelled.checked(X_val, y_val, sample_weight_val, "_val")
+        self._restore(self._fit(Labelled.checked(X, y, sample_weight), valid))
+        return self
+
+    @abstractmethod
+    def _fit(self, train: Labelled, valid: Labelled | None) -> dict[str, Any]:
+        """The fitted attributes, ``estimator_`` among them."""
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of the columns of ``predict_proba``."""
+        return self.estimator_.classes_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each jet."""
+        return self._inner().predict(X)
+
+    @available_if(_inner_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities of the fitted classifier."""
+        return self._inner().predict_proba(X)
+
+    @available_if(_inner_has("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The decision function of the fitted classifier."""
+        return self._inner().decision_function(X)
+
+    def _inner(self) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self.estimator_
+
+    def _fit_inner(
+        self, train: Labelled, valid: Labelled | None, objective: _fitting.Objective | None = None
+    ) -> Any:
+        estimator = clone(self.estimator)
+        _fit_steps(estimator, train, valid, objective, type(self).__name__)
+        return estimator
+
+    def _fit_and_hold_out(
+        self, train: Labelled, valid: Labelled | None, fraction: float, random_state: Any
+    ) -> tuple[Any, Labelled]:
+        """A fitted classifier, and jets that it has not seen."""
+        if isinstance(self.estimator, FrozenEstimator):
+            return self.estimator.estimator, train
+        options = {"test_size": fraction, "stratify": train.y, "random_state": random_state}
+        seen, unseen = map(np.sort, train_test_split(np.arange(len(train.y)), **options))
+        return self._fit_inner(train.take(seen), valid), train.take(unseen)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inner = (
+            self.estimator.steps[0][1] if isinstance(self.estimator, Pipeline) else self.estimator
+        )
+        if hasattr(inner, "__sklearn_tags__"):
+            tags.input_tags = get_tags(inner).input_tags
+        return tags
+
+
+def _fit_steps(
+    estimator: Any,
+    train: Labelled,
+    valid: Labelled | None,
+    objective: _fitting.Objective | None,
+    owner: str,
+) -> None:
+    """A pipeline's own ``fit`` takes weights under different names with and without routing."""
+    while isinstance(estimator, Pipeline):
+        if len(estimator) > 1:
+            transformers = estimator[:-1]
+            train = replace(train, X=transformers.fit_transform(train.X, train.y))
+            valid = valid and replace(valid, X=transformers.transform(valid.X))
+            estimator.steps[:-1] = transformers.steps  # with memory=, they are clones
+        estimator = estimator[-1]
+    if isinstance(estimator, FrozenEstimator):
+        raise ValueError(f"{owner} changes how a classifier is trained, so it cannot be frozen.")
+    given = {"sample_weight": train.given_weight}
+    if valid:
+        given |= {"X_val": valid.X, "y_val": valid.y, "sample_weight_val": valid.given_weight}
+    given = {name: value for name, value in given.items() if value is not None}
+    if objective is None:
+        estimator.fit(train.X, train.y, **given)
+    elif isinstance(estimator, NetworkClassifier):
+        _fitting.fit(estimator, objective, train.X, train.y, **given)
+    else:
+        raise TypeError(
+            f"{owner} changes the loss of a skjet network, but got a {type(estimator).__name__}. "
+            "Put it directly around the network's pipeline, and other wrappers outside it. "
+            "DDTClassifier decorrelates any classifier."
+        )

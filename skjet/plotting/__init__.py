@@ -1,0 +1,18 @@
+"""Plots as scikit-learn displays. They follow the current matplotlib style, mplhep's included."""
+
+from skjet.plotting._efficiency import EfficiencyDisplay
+from skjet.plotting._histograms import MassSculptingDisplay, ScoreDistributionDisplay
+from skjet.plotting._history import TrainingHistoryDisplay
+from skjet.plotting._images import JetImageDisplay
+from skjet.plotting._jet import JetDisplay
+from skjet.plotting._rejection import RejectionCurveDisplay
+
+__all__ = [
+    "EfficiencyDisplay",
+    "JetDisplay",
+    "JetImageDisplay",
+    "MassSculptingDisplay",
+    "RejectionCurveDisplay",
+    "ScoreDistributionDisplay",
+    "TrainingHistoryDisplay",
+]

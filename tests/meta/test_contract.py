@@ -1,0 +1,95 @@
+"""What holds for every meta-estimator."""
+
+import pickle
+
+import awkward as ak
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.utils import estimator_checks
+
+import skjet
+from skjet.io import open_jets
+from skjet.metrics import make_rejection_scorer
+from tests.io.writers import momenta
+from tests.meta.wrappers import WRAPPERS, make_wrapper
+from tests.storage.test_model_file import RELEASED, probe_jets
+
+
+@pytest.fixture(scope="module")
+def jets(sample):
+    return sample[0][:600], sample[1][:600]
+
+
+@pytest.fixture(params=WRAPPERS)
+def wrapper(request, jets):
+    return make_wrapper(request.param, *jets)
+
+
+def test_scikit_learns_conventions(wrapper, X):
+    for check in (
+        "check_get_params_invariance",
+        "check_estimator_repr",
+        "check_mixin_order",
+        "check_valid_tag_types",
+    ):
+        getattr(estimator_checks, check)("wrapper", wrapper)
+    for method in (wrapper.predict, wrapper.predict_proba, wrapper.decision_function):
+        with pytest.raises(NotFittedError):
+            method(X)
+
+
+def test_it_is_saved_whole(wrapper, jets, X, tmp_path):
+    skjet.save(wrapper.fit(*jets), tmp_path / "model")
+    for loaded in (skjet.load(tmp_path / "model"), pickle.loads(pickle.dumps(wrapper))):
+        np.testing.assert_array_equal(loaded.predict_proba(X), wrapper.predict_proba(X))
+        np.testing.assert_array_equal(loaded.predict(X), wrapper.predict(X))
+    assert not hasattr(wrapper.estimator[-1], "net_")
+
+
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_released_files_give_their_recorded_scores(X, name):
+    found = skjet.load(RELEASED / f"{name}.skjet").decision_function(probe_jets(X))
+    np.testing.assert_allclose(found, np.loadtxt(RELEASED / f"{name}.txt"), atol=1e-5, rtol=1e-4)
+
+
+def test_files_weights_and_a_validation_set_in_cross_validation(wrapper, jets, X, y, tmp_path):
+    ak.to_parquet(
+        ak.Array({"constituents": jets[0].constituents, "label": jets[1]}), tmp_path / "f"
+    )
+    params = {"sample_weight": np.linspace(1, 2, 600), "X_val": X, "y_val": y}
+    with sklearn.config_context(enable_metadata_routing=True):
+        scores = cross_val_score(
+            wrapper,
+            *open_jets(tmp_path / "f", buffer_size=128),
+            cv=2,
+            params=params,
+            scoring=make_rejection_scorer(0.8),
+            error_score="raise",
+        )
+    assert (scores >= 1).all()
+
+
+def test_jet_variables(X, tmp_path):
+    jet = ak.sum(momenta(X), axis=1)
+    ak.to_parquet(X, tmp_path / "f")
+    frame = pd.DataFrame({name: X.constituents[name].tolist() for name in X.constituents.fields})
+    expected = {"pt": jet.pt, "eta": jet.eta, "abs_eta": abs(jet.eta), "mass": jet.mass}
+    for name, values in (expected | {"rho": np.log(jet.mass**2 / jet.pt**2)}).items():
+        for form in (X, frame, open_jets(tmp_path / "f")[0]):
+            np.testing.assert_allclose(skjet.jet_variable(form, name), values, rtol=1e-9)
+    stored = ak.Array(
+        {
+            "constituents": X.constituents,
+            "jet_pt": 2 * jet.pt,
+            "jet_eta": jet.eta,
+            "jet_phi": jet.phi,
+        }
+    )
+    np.testing.assert_allclose(skjet.jet_variable(stored, "pt"), 2 * jet.pt)
+    np.testing.assert_allclose(skjet.jet_variable(stored, "mass"), jet.mass)
+    with pytest.raises(ValueError, match="no variable 'msd'.*jet_pt"):
+        skjet.jet_variable(stored, "msd")
