@@ -4,12 +4,10 @@ skjet is timed through its Pipeline, featurizing included. A peer is timed as th
 inputs that are already padded and on the device.
 """
 
-import tempfile
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import awkward as ak
 import torch
 from sklearn.pipeline import make_pipeline
 
@@ -108,28 +106,10 @@ def peer_predict(setup, compiled):
 
 def peer_onnx(setup):
     """weaver-core's own export, on one unpadded jet at a time."""
-    import onnxruntime
+    from benchmarks.peers import onnx_session
 
     X, y = setup.start()
-    network = _peer(setup, for_inference=True).eval()
-    inputs, names = _arguments(network, X, "cpu"), ["a", "b", "mask"]
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = setup.threads
-    with tempfile.TemporaryDirectory() as folder:
-        path, axes = f"{folder}/peer.onnx", {name: {0: "jets", 2: "particles"} for name in names}
-        example = tuple(x[:2] for x in inputs)
-        torch.onnx.export(
-            network, example, path, input_names=names, dynamic_axes=axes, dynamo=False
-        )
-        session = onnxruntime.InferenceSession(path, options)
-    lengths = inputs[2].sum((1, 2)).int().tolist()
-    jets = [
-        {
-            name: x[i : i + 1, :, :n].contiguous().numpy()
-            for name, x in zip(names, inputs, strict=True)
-        }
-        for i, n in enumerate(lengths)
-    ]
+    session, jets = onnx_session(_peer(setup, for_inference=True).eval(), X, setup.threads)
     return len(y) / best_seconds(lambda: [session.run(None, jet) for jet in jets], 4)
 
 
@@ -161,10 +141,6 @@ def _peer(setup, **options):
 
 
 def _arguments(network, X, device):
-    from benchmarks.peers import padded_arguments
+    from benchmarks.peers import featurized_arguments
 
-    featurized = ak.to_packed(skjet.JetConstituentFeaturizer().transform(X))
-    arguments = padded_arguments(network, featurized)
-    if hasattr(network, "edge_convs"):
-        arguments[2][..., :17] = 1  # trimmed below k + 1 slots, its topk would fail
-    return [x.to(device) for x in arguments]
+    return [x.to(device) for x in featurized_arguments(network, X)]

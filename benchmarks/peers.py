@@ -1,5 +1,6 @@
 """The peers' networks and their padded inputs. Tests use them as oracles too."""
 
+import io
 import logging
 
 import awkward as ak
@@ -8,6 +9,9 @@ import torch
 from lgatr import LGATrSlim
 from weaver.nn.model.ParticleNet import ParticleNet
 from weaver.nn.model.ParticleTransformer import ParticleTransformer
+
+from skjet import JetConstituentFeaturizer
+from skjet.export._runtime import open_session
 
 logging.getLogger("weaver").setLevel(logging.WARNING)
 
@@ -51,6 +55,29 @@ def padded_arguments(network, featurized, length=128):
         p4 = np.stack([ak.to_numpy(flat[name]) for name in ("px", "py", "pz", "E")], axis=1)
         first = [features, pad(p4)]
     return [*first, torch.from_numpy(mask[:, None].astype(np.float32))]
+
+
+def featurized_arguments(network, X):
+    arguments = padded_arguments(network, ak.to_packed(JetConstituentFeaturizer().transform(X)))
+    if isinstance(network, ParticleNet):
+        arguments[2][..., :17] = 1  # trimmed below k + 1 slots, its topk would fail
+    return arguments
+
+
+def onnx_session(network, X, threads):
+    """weaver-core's own export, and the inputs of each jet without padding."""
+    inputs, names = featurized_arguments(network, X), ["a", "b", "mask"]
+    axes, file = {name: {0: "jets", 2: "particles"} for name in names}, io.BytesIO()
+    example = tuple(x[:2] for x in inputs)
+    torch.onnx.export(network, example, file, input_names=names, dynamic_axes=axes, dynamo=False)
+    jets = [
+        {
+            name: x[i : i + 1, :, :n].contiguous().numpy()
+            for name, x in zip(names, inputs, strict=True)
+        }
+        for i, n in enumerate(inputs[2].sum((1, 2)).int().tolist())
+    ]
+    return open_session(file.getvalue(), threads), jets
 
 
 def lgatr_slim(n_scalars=9, n_classes=2, vectors=16, scalars=64, depth=6, heads=4):

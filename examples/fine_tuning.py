@@ -1,4 +1,8 @@
-"""Fine-tune the published ParticleNet on 2,000 jets, against training from scratch.
+"""
+Fine-tuning the published ParticleNet
+=====================================
+
+Fine-tune the published ParticleNet on 2,000 jets, against training from scratch.
 
 The first run downloads 1.5 MB of weights.
 """

@@ -1,4 +1,9 @@
-"""Search over ParticleNet's neighbours and widths, ranked by weighted background rejection."""
+"""
+A weighted grid search
+======================
+
+Search over ParticleNet's neighbours and widths, ranked by weighted background rejection.
+"""
 
 import numpy as np
 import sklearn

@@ -1,6 +1,10 @@
-"""Simulate jets with Pythia and store them compactly. This made skjet's own top sample.
+"""
+Simulating jets
+===============
 
-usage: python examples/make_top_sample.py OUT.parquet
+Simulate jets with Pythia and store them compactly. This made skjet's own top sample.
+
+Run it as ``python examples/make_top_sample.py OUT.parquet``.
 """
 
 import sys

@@ -1,4 +1,9 @@
-"""Train ParticleNet on simulated top and QCD jets, and report its background rejection."""
+"""
+Quickstart
+==========
+
+Train ParticleNet on simulated top and QCD jets, and report its background rejection.
+"""
 
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split

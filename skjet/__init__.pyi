@@ -1,5 +1,6 @@
 from . import classifiers as classifiers
 from . import datasets as datasets
+from . import export as export
 from . import io as io
 from . import meta as meta
 from . import metrics as metrics

@@ -57,8 +57,8 @@ def read_columns(columns: Columns) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         if _is_nested_deeper(column):
             raise ValueError(
                 f"{label!r} has lists within lists, as in events × jets × particles, but one entry "
-                "per jet is needed. Flatten the events, as in ak.flatten(jets, axis=1), and the "
-                "labels with them; or drop this field."
+                "per jet is needed. Use skjet.io.from_events, and ak.flatten for the labels; or "
+                "drop this field."
             )
         column = _without_missing_jets(column, repr(label))
         lists = (column.to_RegularArray() if column.is_numpy else column).to_ListOffsetArray64(True)

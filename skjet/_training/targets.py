@@ -53,11 +53,12 @@ def examples(
     inputs: Source, y: np.ndarray, sample_weight: Any, classes: np.ndarray, suffix: str = ""
 ) -> Examples:
     """The rows with a weight other than zero, labelled by their index in ``classes``."""
-    present, inverse = np.unique(y, return_inverse=True)
+    present = np.unique(y)
     index = {label: i for i, label in enumerate(classes.tolist())}
     if unknown := [label for label in present.tolist() if label not in index]:
         raise ValueError(f"y{suffix} has labels {unknown} that are not among {list(index)}.")
-    encoded = np.array([index[label] for label in present.tolist()], np.int64)[inverse]
+    encoded = np.array([index[label] for label in present.tolist()], np.int64)
+    encoded = encoded[np.searchsorted(present, y)]  # a third of return_inverse's memory
     weight = check_weights(sample_weight, len(y), f"sample_weight{suffix}")
     return Examples(inputs, np.flatnonzero(weight), encoded, weight)
 

@@ -201,7 +201,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each jet."""
-        best = self._logits(X).argmax(axis=1)
+        best = self._evaluate("__call__", X).argmax(axis=1)
         return self.classes_[best]
 
     @property

@@ -158,13 +158,13 @@ def _auc(
     rows: dict[Any, np.ndarray], weight: np.ndarray, scores: np.ndarray, columns: np.ndarray
 ) -> float:
     """Hand and Till's mean over pairs of classes, which JetClass quotes."""
-    areas = []
-    for column, label in enumerate(columns.tolist()):
-        if label in rows:
-            # The odds rank jets as the class's probability does.
-            odds = scores[:, column] - logsumexp(np.delete(scores, column, axis=1), axis=1)
-            for other in rows.keys() - {label}:
-                pair = np.concatenate([rows[label], rows[other]])
-                is_signal = np.arange(len(pair)) < len(rows[label])
-                areas.append(weighted_auc(is_signal, odds[pair], weight[pair]))
+    # Classes that the test set lacks are left out, so that two labels give their own discriminant.
+    scores, areas = scores[:, [columns.tolist().index(label) for label in rows]], []
+    for column, label in enumerate(rows):
+        # The odds rank jets as the class's probability does.
+        odds = scores[:, column] - logsumexp(np.delete(scores, column, axis=1), axis=1)
+        for other in rows.keys() - {label}:
+            pair = np.concatenate([rows[label], rows[other]])
+            is_signal = np.arange(len(pair)) < len(rows[label])
+            areas.append(weighted_auc(is_signal, odds[pair], weight[pair]))
     return float(np.mean(areas))

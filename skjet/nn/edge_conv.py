@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
+import torch
 from torch import Tensor, nn
 
 from skjet.nn.cpu import edges, matmul, tiled
@@ -28,21 +30,28 @@ class EdgeConv(nn.Module):
         """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``."""
         # W·[xᵢ, xⱼ − xᵢ] = (W₁ − W₂)xᵢ + W₂xⱼ: two products per particle, none per edge.
         own, difference = self.linears.get_parameter("0.weight").chunk(2, dim=1)
-        centre, other = linear(x, own - difference), with_zero_row(linear(x, difference))
-        if matmul.is_fast(x) and tiled.applies(
-            neighbors.numel(), self.norms[0].training, centre.requires_grad
-        ):
+        weights = own - difference, difference
+        learning = torch.is_grad_enabled() and (x.requires_grad or own.requires_grad)
+        if matmul.is_fast(x) and tiled.applies(neighbors.numel(), self.norms[0].training, learning):
+            centre, other = (linear(x, weight) for weight in weights)
             stack = tiled.Stack(
                 list(self.linears)[1:], list(self.norms), ["relu"] * len(self.norms)
             )
-            messages = edges.mean_message(centre, other, neighbors, stack)
+            messages = edges.mean_message(centre, with_zero_row(other), neighbors, stack)
         else:
-            messages = self._mean_message(centre, other, neighbors)
+            messages = self._mean_message(x, weights, neighbors)
         return (messages + self.shortcut(x)).relu()
 
-    def _mean_message(self, centre: Tensor, other: Tensor, neighbors: Tensor) -> Tensor:
+    def _mean_message(self, x: Tensor, weights: Sequence[Tensor], neighbors: Tensor) -> Tensor:
+        first, *norms = cast(Sequence[BatchNorm], self.norms)
+        shift = None
+        if not first.training:  # a fixed norm goes into the weights, and costs nothing per edge
+            scale, shift = first.as_affine()
+            weights = [weight * scale[:, None] for weight in weights]
+        centre, other = linear(x, weights[0], shift), linear(with_zero_row(x), weights[1])
         h = other.index_select(0, neighbors.flatten()).unflatten(0, neighbors.shape)
-        h = self.norms[0]((h + centre[:, None]).flatten(0, 1)).relu()
-        for layer, norm in zip(self.linears[1:], self.norms[1:], strict=True):
+        h = (h + centre[:, None]).flatten(0, 1)
+        h = (first(h) if first.training else h).relu()
+        for layer, norm in zip(self.linears[1:], norms, strict=True):
             h = norm(layer(h)).relu()
         return h.unflatten(0, neighbors.shape).mean(1)

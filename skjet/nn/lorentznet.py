@@ -53,10 +53,10 @@ class _Block(nn.Module):
         message = self.message(z)
         message = full_precision(message * self.gate(message).sigmoid())
         if self.step is not None:
-            pulls = torch.zeros_like(x).index_add(0, i, difference * self.pull(message))
+            pulls = packing.sum_edges(difference * self.pull(message))
             others = (packing.counts - 1).clamp(min=1)[packing.jet_index, None]
             x = x + self.step * pulls / others
-        received = message.new_zeros(h.shape).index_add(0, i, message)
+        received = packing.sum_edges(message)
         return h + self.update(torch.cat([h, received, scalars], dim=1)), x
 
 
@@ -73,8 +73,8 @@ class LorentzNet(Backbone):
     def forward(self, batch: JetBatch) -> Tensor:
         packing, x, features = with_tokens(batch, self.beams, 1.0, self.n_features)
         # m², since the square root would magnify the rounding noise of massless particles.
-        own = torch.stack([_compress(minkowski(x, x)), packing.positions < len(self.beams)], dim=1)
-        scalars = torch.cat([own.to(features.dtype), features], dim=1)
+        own = [_compress(minkowski(x, x)), packing.positions < len(self.beams)]
+        scalars = torch.cat([*(v.to(features.dtype)[:, None] for v in own), features], dim=1)
         h = full_precision(self.embedding(scalars))
         for block in self.blocks:
             h, x = block(h, x, scalars, packing)

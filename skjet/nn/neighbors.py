@@ -10,13 +10,12 @@ from skjet.nn.packing import Packing, full_precision, without_autocast
 _FAR = 1e30
 
 
-@torch.no_grad()
 def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor:
     """Rows of the ``k`` particles nearest to each, itself excluded: ``(particles, k)``.
 
     Where a jet has too few, the rest are ``n_particles``.
     """
-    points = points.double() if points.is_cpu else full_precision(points)
+    points = points.detach().double() if points.is_cpu else full_precision(points.detach())
     groups = zip(packing.pad(points), packing.masks, packing.split(packing.rows), strict=True)
     with without_autocast(points):
         nearest = packing.unpad([_in_group(x, mask, rows, k) for x, mask, rows in groups])
@@ -28,6 +27,10 @@ def _in_group(x: Tensor, mask: Tensor, rows: Tensor, k: int) -> Tensor:
     norm = x.square().sum(-1)
     offset = norm[:, :, None] + norm.where(mask, _FAR)[:, None, :]
     distance = offset.baddbmm_(x, x.transpose(1, 2), alpha=-2)
+    if torch.compiler.is_exporting():  # a graph cannot ask whether there are k slots
+        slot = torch.arange(x.shape[1])
+        distance = F.pad(distance.where(slot[:, None] != slot, _FAR), (0, k), value=_FAR)
+        return distance.topk(k, largest=False).indices + rows[:, :1, None]
     distance.diagonal(dim1=1, dim2=2).fill_(_FAR)
     found = min(k, x.shape[1])
     slots = _smallest(distance, found)

@@ -108,6 +108,10 @@ class Packing:
         j = torch.arange(total, device=i.device) + shift.index_select(0, i)
         return i, j + (j >= i)
 
+    def sum_edges(self, x: Tensor) -> Tensor:
+        """``(edges, channels)`` to ``(particles, channels)``: the sum over j for each i."""
+        return x.new_zeros(self.n_particles, x.shape[1]).index_add(0, self.edges[0], x)
+
     @once
     def _first_pairs(self) -> Tensor:
         """Where each particle's pairs with earlier ones begin, and lastly ``n_pairs``."""
@@ -132,6 +136,10 @@ class Packing:
         gathered = F.pad(values, (0, 0, 0, 1), value=fill).index_select(0, index)
         parts = zip(gathered.split([part.shape[0] for part in indices]), self.shapes, strict=True)
         return [part.unflatten(0, (jets, slots, slots)) for part, (jets, slots) in parts]
+
+    def extended(self, n_tokens: int) -> Self:
+        """The packing with this many more rows in each jet."""
+        return self.from_counts(self.host_counts + n_tokens, self.counts.device, self.compiled)
 
     def pieces(self, n_particles: int) -> list[Self]:
         """Consecutive jets as batches of their own, of about equal size and up to this one."""
@@ -200,7 +208,11 @@ def full_precision(x: Tensor) -> Tensor:
 
 def without_autocast(x: Tensor) -> AbstractContextManager:
     """For geometry, which half precision would ruin."""
-    return nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False)
+    return (
+        nullcontext()
+        if x.is_meta or torch.compiler.is_exporting()
+        else torch.autocast(x.device.type, enabled=False)
+    )
 
 
 def _group(counts: list[int], max_pairs: int) -> Iterator[tuple[int, int]]:

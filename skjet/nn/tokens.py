@@ -40,4 +40,4 @@ def with_tokens(
 def _on_host(inner: Packing, extra: Sequence[FourVector]) -> tuple[Packing, Tensor]:
     device = inner.counts.device
     fixed = to_device(torch.tensor(extra, dtype=torch.float64).view(-1, 4), device)
-    return Packing.from_counts(inner.host_counts + len(extra), device, inner.compiled), fixed
+    return inner.extended(len(extra)), fixed

@@ -84,6 +84,9 @@ class Particles:
                 raise MissingFieldError(name)
         return self._cache[name]
 
+    def __contains__(self, field: str) -> bool:
+        return field in self._fields
+
     def __getattr__(self, name: str) -> Tensor:
         return self[name]
 

@@ -7,6 +7,9 @@ from torch import Tensor
 
 from skjet.physics.features import Particles
 
+# A particle on the axis lies on the edge of a pixel, and rounding must not choose the side.
+_ROUNDING = 2e-6
+
 #: What each channel sums in a pixel. The pT channels are normalised; the counts are not.
 CHANNELS: dict[str, Callable[[Particles], Tensor]] = {
     "pt": lambda p: p.pt,
@@ -41,6 +44,6 @@ def align(
 
 def pixel_index(x: Tensor, y: Tensor, size: int, extent: float) -> Tensor:
     """Row-major index in a square image centred on zero, with x down the rows; −1 outside it."""
-    row, column = (torch.floor(v * (size / extent) + size / 2) for v in (x, y))
+    row, column = (torch.floor((v + _ROUNDING) * (size / extent) + size / 2) for v in (x, y))
     inside = (row >= 0) & (row < size) & (column >= 0) & (column < size)
     return torch.where(inside, row * size + column, -1).to(torch.int32)

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-import skjet
+from skjet._jets import as_jets
 from skjet._validation import check_label_column, check_weights
 from skjet.plotting._common import DELTA_ETA, DELTA_PHI, pyplot, text
+from skjet.preprocessing import JetImager
 
 _DECADES = 4
 _PER_ROW = 5
@@ -52,9 +53,9 @@ class JetImageDisplay:
         ``imager`` is a :class:`skjet.JetImager`, whose first channel is shown. ``ax`` has an Axes
         for each class, and ``class_names`` maps labels to their titles.
         """
-        imager = clone(imager or skjet.JetImager(40))
+        imager = clone(imager or JetImager(40))
         imager.set_params(output="csr", channels=imager.channels[:1])
-        X = X if hasattr(X, "buffer_size") else skjet.as_jets(X)
+        X = X if hasattr(X, "buffer_size") else as_jets(X)
         labels, index = np.unique(check_label_column(y), return_inverse=True)
         if len(index) != len(X):
             raise ValueError(f"X has {len(X)} jets but y has {len(index)} labels.")

@@ -6,10 +6,11 @@ from typing import Any, Self
 import awkward as ak
 import numpy as np
 
-import skjet
 from skjet._chain import network_of, transformed
+from skjet._jets import as_jets
 from skjet._optional import import_optional
 from skjet.plotting._common import DELTA_ETA, DELTA_PHI, one_axes, pyplot
+from skjet.preprocessing import JetConstituentFeaturizer
 
 _ATTENTION_LINKS_PER_PARTICLE = 2
 
@@ -57,7 +58,7 @@ class JetDisplay:
     @classmethod
     def from_predictions(cls, X: Any, index: int = 0, *, links: Any = None, ax: Any = None) -> Self:
         """Plot jet ``index``, and any matrix of links among its particles by falling pT."""
-        featurizer = skjet.JetConstituentFeaturizer(max_particles=None)
+        featurizer = JetConstituentFeaturizer(max_particles=None)
         points, pt = _points_and_pt(featurizer.transform(X[np.array([index])]))
         if links is not None and np.shape(links) != (len(pt), len(pt)):
             raise ValueError(
@@ -92,5 +93,5 @@ class JetDisplay:
 
 
 def _points_and_pt(jet: Any) -> tuple[np.ndarray, np.ndarray]:
-    particles = ak.flatten(skjet.as_jets(jet).constituents)
+    particles = ak.flatten(as_jets(jet).constituents)
     return particles.points.to_numpy(), np.hypot(particles.px, particles.py).to_numpy()

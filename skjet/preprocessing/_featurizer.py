@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
 from skjet._jets import FlatJets
+from skjet._jets.fields import canonical_name
 from skjet._jets.stream import Jets, on_chunks
 from skjet.physics.features import (
     CATEGORICAL,
@@ -26,7 +27,7 @@ from skjet.physics.features import (
 )
 from skjet.preprocessing._base import JaggedTransformer
 from skjet.preprocessing._named import name_features, note_functions
-from skjet.preprocessing._selection import Selection, add_fields, resolve_field, select
+from skjet.preprocessing._selection import Selection, add_fields, select
 
 Formula = Callable[[Particles], Tensor]
 
@@ -116,37 +117,43 @@ class JetConstituentFeaturizer(JaggedTransformer):
         moments = []
         for selection in select(jets, self.max_particles, self.jet_axis):
             if size := selection.jets.offsets[-1]:
-                columns = self._columns(selection, selection.variables())
+                columns = self._columns(selection.variables(), selection)
                 variance, mean = torch.var_mean(torch.stack(columns).double(), dim=1, correction=0)
                 moments.append((size, mean.numpy(), variance.numpy()))
         return moments
 
     def _transform(self, jets: FlatJets) -> FlatJets:
-        scalings = self._scalings()
-
-        def fields(selection: Selection) -> dict[str, Any]:
-            variables = selection.variables()
-            columns = zip(scalings, self._columns(selection, variables), strict=True)
-            return {
-                "features": [scaling(column) for scaling, column in columns],
-                "points": [variables[name] for name in POSITION],
-            }
-
-        jets = add_fields(jets, self.max_particles, self.jet_axis, fields)
+        jets = add_fields(
+            jets, self.max_particles, self.jet_axis, lambda s: self._fields(s.variables(), s)
+        )
         notes = note_functions(jets.notes, "features", self._formulas())
         return replace(jets, notes=notes | {"features": self._description()})
 
-    def _columns(self, selection: Selection, variables: Particles) -> list[Tensor]:
+    def _fields(self, variables: Particles, selection: Selection | None = None) -> dict[str, Any]:
+        """An export has no ``selection``, and so no jets to check."""
+        columns = zip(self._scalings(), self._columns(variables, selection), strict=True)
+        return {
+            "features": [scaling(column) for scaling, column in columns],
+            "points": [variables[name] for name in POSITION],
+        }
+
+    def _columns(self, variables: Particles, selection: Selection | None) -> list[Tensor]:
         columns = []
         for name, formula in self._formulas().items():
             try:
                 if formula:
-                    columns.append(_call(name, formula, selection, variables))
+                    columns.append(torch.as_tensor(formula(variables), dtype=torch.float32))
                 else:
-                    self._check_unambiguous(name, selection.jets)
-                    columns.append(variables[resolve_field(name, selection.jets)].float())
+                    columns.append(
+                        variables[name if name in variables else canonical_name(name)].float()
+                    )
             except MissingFieldError as error:
+                assert selection  # an export has run on jets first
                 raise ValueError(_missing_message(name, str(error), selection.jets)) from None
+            if selection and formula:
+                _check_own(name, columns[-1], selection)
+            elif selection:
+                self._check_unambiguous(name, selection.jets)
         return columns
 
     def _check_unambiguous(self, name: str, jets: FlatJets) -> None:
@@ -166,16 +173,14 @@ class JetConstituentFeaturizer(JaggedTransformer):
         return tags
 
 
-def _call(name: str, formula: Formula, selection: Selection, variables: Particles) -> Tensor:
-    values = torch.as_tensor(formula(variables), dtype=torch.float32)
-    if values.shape != variables.px.shape:
+def _check_own(name: str, values: Tensor, selection: Selection) -> None:
+    if values.shape != (expected := selection.jets.particles["px"].shape):
         raise ValueError(
-            f"The feature {name!r} must return one value for each particle, shape "
-            f"{tuple(variables.px.shape)}, but returned shape {tuple(values.shape)}."
+            f"The feature {name!r} must return one value for each particle, shape {expected}, but "
+            f"returned shape {tuple(values.shape)}."
         )
     cure = "Guard its formula, for example with clamp."
     selection.require_finite(values.numpy(), f"The feature {name!r}", cure)
-    return values
 
 
 def _missing_message(feature: str, field: str, jets: FlatJets) -> str:

@@ -14,7 +14,7 @@ from skjet._jets import FlatJets
 from skjet._limits import MAX_VALUES
 from skjet.nn.packing import Packing
 from skjet.physics import images
-from skjet.physics.features import MissingFieldError
+from skjet.physics.features import MissingFieldError, Particles
 from skjet.preprocessing._base import JaggedTransformer
 from skjet.preprocessing._selection import Selection, add_fields
 
@@ -97,7 +97,7 @@ class JetImager(JaggedTransformer):
             )
 
     def _transform(self, jets: FlatJets) -> Any:
-        jets = add_fields(jets, None, self.jet_axis, self._pixels)
+        jets = add_fields(jets, None, self.jet_axis, self._pixels_of)
         if self.output == "jets":
             settings = self.get_params() | {"channels": list(self.channels)}
             image = {k: v for k, v in settings.items() if k not in ("output", "jet_axis")}
@@ -108,12 +108,13 @@ class JetImager(JaggedTransformer):
         shape = (len(jets), len(self.channels), self.size, self.size)
         return matrix.toarray() if self.output == "flat" else matrix.toarray().reshape(shape)
 
-    def _pixels(self, selection: Selection) -> dict[str, Any]:
-        p = selection.variables()
+    def _pixels_of(self, selection: Selection) -> dict[str, Any]:
         packing = Packing.from_counts(torch.from_numpy(selection.jets.counts))
+        return self._pixels(selection.variables(), packing)
 
+    def _pixels(self, p: Particles, packing: Packing) -> dict[str, Any]:
         def jet_sum(values: torch.Tensor) -> torch.Tensor:
-            return packing.sum(values[:, None].double())[packing.jet_index, 0]
+            return packing.sum(values[:, None].double())[:, 0].index_select(0, packing.jet_index)
 
         options = {name: getattr(self, name) for name in ("center", "rotate", "flip")}
         x, y = images.align(p.delta_eta, p.delta_phi, p.pt, jet_sum, **options)

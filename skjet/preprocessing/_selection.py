@@ -1,6 +1,6 @@
 """A jet's hardest particles and its axis, chunk by chunk, as variables for the formulas."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from skjet._jets import FlatJets
 from skjet._jets.axis import stored_axis, summed_axis
-from skjet._jets.fields import PARTICLE_FIELDS, canonical_name
+from skjet._jets.fields import PARTICLE_FIELDS
 from skjet._jets.flat import offsets_from
 from skjet._jets.order import hardest_first
 from skjet.physics import P4
@@ -34,10 +34,8 @@ class Selection:
     def variables(self) -> Particles:
         axis = Particles.of(torch.from_numpy(self.axis))
         counts = self.jets.counts
-        # A jet's own charge or PDG id must never pass for its particles'.
-        per_jet = {name for name in self.jets.per_jet if name not in (*VARIABLES, *PARTICLE_FIELDS)}
         return Particles(
-            {*self.jets.particles, *per_jet},
+            {*self.jets.particles, *jet_fields_for_particles(self.jets.per_jet)},
             self._load,
             lambda name: torch.from_numpy(np.repeat(axis[name].float().numpy(), counts)),
         )
@@ -136,9 +134,9 @@ def _kept_counts(counts: np.ndarray, max_particles: int | None) -> np.ndarray:
     return counts if max_particles is None else np.minimum(counts, max_particles)
 
 
-def resolve_field(name: str, jets: FlatJets) -> str:
-    """The name under which a field that the user calls ``name`` is found after conversion."""
-    return name if name in jets.particles or name in jets.per_jet else canonical_name(name)
+def jet_fields_for_particles(names: Iterable[str]) -> set[str]:
+    """A jet's own charge or PDG id must never pass for its particles'."""
+    return set(names) - {*VARIABLES, *PARTICLE_FIELDS}
 
 
 def _check_units(axis: np.ndarray, first_jet: int) -> None:

@@ -1,0 +1,114 @@
+"""From a torch module to a checked ONNX model."""
+
+import logging
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+
+from skjet._optional import import_optional
+
+_TRACED_OPSET = 18  # the oldest that torch writes; older ones are converted from it
+
+
+def trace(
+    module: torch.nn.Module,
+    feeds: dict[str, np.ndarray],
+    dynamic_axes: dict[str, dict[int, str]],
+    outputs: list[str],
+    opset: int,
+) -> Any:
+    """The module takes a list of the feeds' tensors."""
+    onnx, optimizer = (import_optional(name, "onnx") for name in ("onnx", "onnxscript.optimizer"))
+    if not isinstance(opset, Integral) or not 0 < opset <= onnx.defs.onnx_opset_version():
+        raise ValueError(f"opset must be a version that the onnx package knows; got {opset!r}.")
+    shapes = [dict.fromkeys(dynamic_axes[name], torch.export.Dim.DYNAMIC) for name in feeds]
+    with quiet(), torch.no_grad():
+        example = [torch.from_numpy(np.array(x)) for x in feeds.values()]
+        # Left to the ONNX exporter, a failure here would be retried in ways that freeze axes.
+        program = torch.export.export(module.eval(), (example,), dynamic_shapes=(shapes,))
+        exported: Any = torch.onnx.export(
+            program,
+            input_names=list(feeds),
+            output_names=outputs,
+            opset_version=max(opset, _TRACED_OPSET),
+            custom_translation_table={torch.ops.aten.atan2.default: _atan2},
+            optimize=False,
+            verbose=False,
+        )
+        # Fold batch norms into weights of any size.
+        optimizer.optimize(exported.model, input_size_limit=1 << 26, output_size_limit=1 << 26)
+        model = exported.model_proto
+    _tidy(model, dynamic_axes)
+    return _at_opset(onnx, model, opset)
+
+
+def check_operators(model: Any, opset: int) -> None:
+    import_optional("onnx", "onnx").checker.check_model(model)
+    found = {entry.domain: entry.version for entry in model.opset_import}
+    if model.functions or {node.domain for node in model.graph.node} != {""} or found[""] != opset:
+        raise ValueError(
+            f"The graph came out with the operator sets {found}, not the standard {opset} alone. "
+            f"Use opset={_TRACED_OPSET}."
+        )
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """The exporters report much that concerns only their own developers."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _tidy(model: Any, dynamic_axes: dict[str, dict[int, str]]) -> None:
+    """Name the axes, and drop the stack traces, which hold the paths of this machine."""
+    graph = model.graph
+    del graph.value_info[:]
+    for item in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del item.metadata_props[:]
+    for value in (*graph.input, *graph.output):
+        for axis, name in dynamic_axes.get(value.name, {0: "jets"}).items():
+            value.type.tensor_type.shape.dim[axis].dim_param = name
+
+
+def _at_opset(onnx: Any, model: Any, opset: int) -> Any:
+    if opset < _TRACED_OPSET:
+        try:
+            model = onnx.version_converter.convert_version(model, opset)
+        except RuntimeError as error:
+            raise ValueError(
+                f"This network cannot be written at opset {opset} ({error}). Use opset=18."
+            ) from None
+    # A runtime refuses a newer container than it knows, even if it knows all the operators.
+    model.ir_version = onnx.helper.find_min_ir_version_for(model.opset_import, True)
+    return model
+
+
+def _atan2(y: Any, x: Any) -> Any:
+    """ONNX Runtime has no Atan in float64, so a Newton step refines that of float32."""
+    op = import_optional("onnxscript", "onnx").opset18
+    to_float32 = int(import_optional("onnx", "onnx").TensorProto.FLOAT)
+
+    def constant(value: float) -> Any:
+        return op.CastLike(
+            op.Constant(value=import_optional("onnx_ir", "onnx").tensor(np.float64(value))), x
+        )
+
+    zero, tiny = constant(0), constant(1e-30)
+    x = op.Where(op.Equal(x, zero), tiny, x)
+    half_turn = op.Where(op.Less(y, zero), constant(-math.pi), constant(math.pi))
+    angle = op.CastLike(op.Atan(op.Cast(op.Div(y, x), to=to_float32)), x)
+    angle = op.Add(angle, op.Where(op.Less(x, zero), half_turn, zero))
+    sin, cos = op.Sin(angle), op.Sin(op.Add(angle, constant(math.pi / 2)))
+    across = op.Sub(op.Mul(y, cos), op.Mul(x, sin))
+    return op.Add(angle, op.Div(across, op.Add(op.Mul(x, cos), op.Mul(y, sin))))
