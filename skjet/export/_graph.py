@@ -61,7 +61,8 @@ class PaddedJets:
         cls, mask: Tensor, fields: dict[str, Tensor], per_jet: dict[str, Tensor], total: Any = None
     ) -> Self:
         """From rows that are in order. Whatever the empty slots held is replaced."""
-        present, particles = mask.flatten(), {}
+        present = mask.flatten()
+        particles: dict[str, Tensor] = {}
         for name, x in fields.items():
             if name == "p4":
                 p4 = x.where(present[:, None], torch.tensor(_EMPTY_SLOT))

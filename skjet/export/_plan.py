@@ -75,7 +75,8 @@ class Plan:
     def jet_inputs(self) -> list[str]:
         fields = {*self.transformed.notes.get("fields_read", ()), *self.network.jet_features}
         variables = [stored_field(n, self.jets.per_jet) for s in self.shifts for n in s.variables_]
-        names = sorted({*fields, *variables} & self.jets.per_jet.keys() - set(self.particle_inputs))
+        names = [name for name in sorted(self.jets.per_jet) if name in (*fields, *variables)]
+        names = [name for name in names if name not in self.particle_inputs]
         uses_axis = None in variables or any(
             getattr(s, "jet_axis", "") == "auto" for s in self.steps
         )

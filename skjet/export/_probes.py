@@ -42,7 +42,7 @@ def sample_jets(chain: list[Any], X: Any) -> FlatJets:
             "particles": [*_USUAL_FIELDS, *own],
             "jets": list(chain[-1].architecture_["jet_features"]),
         }
-    return _with_fields(flatten_jets(load_top_sample().data[:_JETS]), seen)
+    return _with_fields(flatten_jets(load_top_sample(return_X_y=True)[0][:_JETS]), seen)
 
 
 def shapes(jets: FlatJets, max_particles: int | None) -> dict[str, list[FlatJets]]:

@@ -1,1 +1,144 @@
-def to_int8(): ...
+"""The export in 8-bit integers."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skjet._jets import flatten_jets
+from skjet._optional import import_optional
+from skjet.export._onnx import checked_model, write_together
+from skjet.export._plan import Plan
+from skjet.export._runtime import METADATA_KEY, OnnxTagger
+from skjet.export._tracing import check_operators, quiet
+from skjet.meta import WorkingPointClassifier
+from skjet.meta._base import Labelled
+from skjet.metrics import tagging_report
+
+_CALIBRATION_JETS = 256
+_MIN_INPUTS = 32  # of a layer; narrower ones cost little, and include those on the raw features
+_HEAD = ("network.tagger.hidden.", "network.tagger.output.")
+
+
+def to_int8(
+    pipeline: Any,
+    path: str | os.PathLike,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    max_auc_loss: float = 0.002,
+    opset: int = 18,
+    **report_options: Any,
+) -> pd.DataFrame:
+    """Write :func:`to_onnx`'s file with its large layers in int8, and report what that costs.
+
+    Parameters
+    ----------
+    pipeline : fitted estimator
+    path : path
+    X, y, sample_weight
+        Test jets like those that the file will get. Some of them calibrate the ranges.
+    max_auc_loss : float, default=0.002
+        If the AUC falls by more, this raises and writes nothing.
+    opset : int, default=18
+    **report_options
+        ``signal``, ``background`` and ``signal_efficiency``, for
+        :func:`skjet.metrics.tagging_report`.
+
+    Returns
+    -------
+    report : DataFrame
+        That report for ``float32`` and ``int8``, with the rates at any working points.
+    """
+    jets = Labelled.checked(X, y, sample_weight)
+    plan = Plan(pipeline, jets.X)
+
+    def evaluate(probabilities: np.ndarray) -> tuple[pd.Series, dict[str, dict[str, float]]]:
+        options = {"classes": plan.classifier.classes_} | report_options
+        row = tagging_report({"": probabilities}, None, jets.y, jets.weight, **options).iloc[0]
+        rates: dict[str, dict[str, float]] = {}
+        for step in plan.steps[::-1]:
+            if isinstance(step, WorkingPointClassifier):
+                rates |= step._rates(jets, np.log(probabilities + np.finfo(float).tiny))
+        named = {f"{name}_{kind}": x for name, point in rates.items() for kind, x in point.items()}
+        return pd.concat([row, pd.Series(named, dtype=float)]), rates
+
+    before, _ = evaluate(pipeline.predict_proba(jets.X))
+    rows = np.random.default_rng(0).permutation(len(jets.y))[:_CALIBRATION_JETS]
+    model = _quantized(checked_model(plan, opset), jets.take(rows).X)
+    check_operators(model, opset)
+    after, rates = evaluate(OnnxTagger(model.SerializeToString()).predict_proba(jets.X))
+    report = pd.DataFrame({"float32": before, "int8": after}).T
+    if not before.auc - after.auc <= max_auc_loss:
+        raise RuntimeError(
+            f"In int8 the AUC goes from {before.auc:.4f} to {after.auc:.4f}, so no file was "
+            "written. Use to_onnx, or raise max_auc_loss."
+        )
+    (entry,) = (entry for entry in model.metadata_props if entry.key == METADATA_KEY)
+    metadata = json.loads(entry.value)
+    for name, point in rates.items():
+        metadata["working_points"][name] |= point
+    entry.value = json.dumps(metadata)
+    write_together({Path(path): model.SerializeToString()})
+    return report
+
+
+def _quantized(model: Any, X: Any) -> Any:
+    onnx, tools = (import_optional(name, "onnx") for name in ("onnx", "onnxruntime.quantization"))
+    layers = _large_layers(model.graph)
+    if not layers:
+        raise ValueError("The network has no layer wide enough to gain from int8. Use to_onnx.")
+    outputs = {node.output[0] for node in layers}
+    # Clipping to unsigned bytes does a ReLU's work.
+    relus = [n for n in model.graph.node if n.op_type == "Relu" and n.input[0] in outputs]
+    exported, jets = OnnxTagger(model.SerializeToString()), flatten_jets(X)
+    feeds = (exported._feeds(jets.take(np.array([row]))) for row in range(len(jets)))
+
+    class Reader(tools.CalibrationDataReader):  # type: ignore[name-defined]
+        def get_next(self) -> dict | None:
+            return next(feeds, None)
+
+    with tempfile.TemporaryDirectory() as folder, quiet():
+        onnx.save(model, path := Path(folder, "float32.onnx"))
+        tools.quantize_static(
+            path,
+            result := Path(folder, "int8.onnx"),
+            Reader(),
+            op_types_to_quantize=["Gemm", "Conv", "Relu"],
+            nodes_to_quantize=[node.name for node in (*layers, *relus)],
+            per_channel=True,
+            reduce_range=True,  # or sums would saturate on processors without VNNI
+            activation_type=tools.QuantType.QUInt8,
+            weight_type=tools.QuantType.QInt8,
+        )
+        quantized = onnx.load(result)
+    plain = {n.output[0] for n in layers if n.op_type == "Gemm"} - {n.input[0] for n in relus}
+    _keep_in_float(quantized, plain, {node.name for node in layers})
+    del quantized.opset_import[:]
+    quantized.opset_import.extend(model.opset_import)  # the tools add those of every vendor
+    return quantized
+
+
+def _large_layers(graph: Any) -> list[Any]:
+    shapes = {x.name: x.dims for x in graph.initializer if not x.name.startswith(_HEAD)}
+    return [
+        node
+        for node in graph.node
+        if node.op_type in ("Gemm", "Conv")
+        and np.prod(shapes.get(node.input[1], (0, 0))[1:]) >= _MIN_INPUTS
+    ]
+
+
+def _keep_in_float(model: Any, tensors: set[str], layers: set[str]) -> None:
+    """Spare these outputs the rounding to bytes and back, where float operators read them."""
+    source = {n.output[0]: n.input[0] for n in model.graph.node if "uantizeLinear" in n.op_type}
+    for node in model.graph.node:
+        for i, name in enumerate(node.input):
+            if node.name not in layers and (original := source.get(source.get(name))) in tensors:
+                node.input[i] = original
+    import_optional("onnxscript.optimizer", "onnx").remove_unused_nodes(model)

@@ -1,7 +1,6 @@
 """From a torch module to a checked ONNX model."""
 
 import logging
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +26,8 @@ def trace(
     onnx, optimizer = (import_optional(name, "onnx") for name in ("onnx", "onnxscript.optimizer"))
     if not isinstance(opset, Integral) or not 0 < opset <= onnx.defs.onnx_opset_version():
         raise ValueError(f"opset must be a version that the onnx package knows; got {opset!r}.")
+    from skjet.export._operators import TRANSLATIONS  # which needs the extra
+
     shapes = [dict.fromkeys(dynamic_axes[name], torch.export.Dim.DYNAMIC) for name in feeds]
     with quiet(), torch.no_grad():
         example = [torch.from_numpy(np.array(x)) for x in feeds.values()]
@@ -37,7 +38,7 @@ def trace(
             input_names=list(feeds),
             output_names=outputs,
             opset_version=max(opset, _TRACED_OPSET),
-            custom_translation_table={torch.ops.aten.atan2.default: _atan2},
+            custom_translation_table=TRANSLATIONS,
             optimize=False,
             verbose=False,
         )
@@ -92,23 +93,3 @@ def _at_opset(onnx: Any, model: Any, opset: int) -> Any:
     # A runtime refuses a newer container than it knows, even if it knows all the operators.
     model.ir_version = onnx.helper.find_min_ir_version_for(model.opset_import, True)
     return model
-
-
-def _atan2(y: Any, x: Any) -> Any:
-    """ONNX Runtime has no Atan in float64, so a Newton step refines that of float32."""
-    op = import_optional("onnxscript", "onnx").opset18
-    to_float32 = int(import_optional("onnx", "onnx").TensorProto.FLOAT)
-
-    def constant(value: float) -> Any:
-        return op.CastLike(
-            op.Constant(value=import_optional("onnx_ir", "onnx").tensor(np.float64(value))), x
-        )
-
-    zero, tiny = constant(0), constant(1e-30)
-    x = op.Where(op.Equal(x, zero), tiny, x)
-    half_turn = op.Where(op.Less(y, zero), constant(-math.pi), constant(math.pi))
-    angle = op.CastLike(op.Atan(op.Cast(op.Div(y, x), to=to_float32)), x)
-    angle = op.Add(angle, op.Where(op.Less(x, zero), half_turn, zero))
-    sin, cos = op.Sin(angle), op.Sin(op.Add(angle, constant(math.pi / 2)))
-    across = op.Sub(op.Mul(y, cos), op.Mul(x, sin))
-    return op.Add(angle, op.Div(across, op.Add(op.Mul(x, cos), op.Mul(y, sin))))

@@ -26,7 +26,7 @@ class DisCoClassifier(MetaClassifier):
     Parameters
     ----------
     estimator : a skjet classifier, or a pipeline that ends in one
-    strength : float, default=10
+    strength : float, default=3
     variable : default="mass"
         See :func:`skjet.jet_variable`.
     background : label or list of labels, optional
@@ -38,7 +38,7 @@ class DisCoClassifier(MetaClassifier):
         It needs no variable to predict.
     """
 
-    strength: float = 10.0
+    strength: float = 3.0
     _: KW_ONLY
     variable: Any = "mass"
     background: Any = None

@@ -109,6 +109,10 @@ class WorkingPointClassifier(MetaClassifier):
         cell = _cells([jet_variable(X, v) for v in self.variables_], self.edges_, len(score))
         return {name: score >= cuts.ravel()[cell] for name, cuts in self.thresholds_.items()}
 
+    def _rates(self, jets: Labelled, scores: np.ndarray) -> dict[str, dict[str, float]]:
+        passes = self._passes(jets.X, scores)
+        return {name: _rates(jets, passed, self.discriminant_) for name, passed in passes.items()}
+
     def _targets(self) -> dict[str, tuple[bool, float]]:
         """For each name, whether the point is a mistag rate, and its value."""
         unset = self.mistag_rate is None and self.signal_efficiency is None
@@ -152,10 +156,8 @@ class WorkingPointClassifier(MetaClassifier):
                     + f" in the bin {index} of {variables}" * bool(shape)
                 )
                 cuts[index] = threshold(sample, rate, is_mistag, where)
-            passed = split(jets.y, score >= cuts.ravel()[cell], jets.weight, *classes)
-            rates = [float(sample.efficiency(Cut(1.0, 1.0))) for sample in passed]
             thresholds[name] = cuts
-            performance[name] = dict(zip(("signal_efficiency", "mistag_rate"), rates, strict=True))
+            performance[name] = _rates(jets, score >= cuts.ravel()[cell], classes)
         return {
             "estimator_": estimator,
             "discriminant_": classes,
@@ -190,6 +192,15 @@ def threshold(sample: Sample, rate: float, is_mistag: bool, where: str) -> float
     if not len(beyond):
         return value + (1e-3 if is_mistag else -1e-3)
     return (value + float(beyond.min() if is_mistag else beyond.max())) / 2
+
+
+def _rates(jets: Labelled, passed: np.ndarray, classes: tuple[Any, Any]) -> dict[str, float]:
+    samples = zip(
+        ("signal_efficiency", "mistag_rate"),
+        split(jets.y, passed, jets.weight, *classes),
+        strict=True,
+    )
+    return {name: float(sample.efficiency(Cut(1.0, 1.0))) for name, sample in samples}
 
 
 def _cells(columns: list[np.ndarray], edges: list[np.ndarray], n_jets: int) -> np.ndarray:

@@ -52,7 +52,7 @@ class SelfAttention(_Projections):
             return self._fused(x, bias, p)
         outputs = []
         for qkv, matrix in zip(bias.packing.pad(self.qkv(x)), bias.matrices, strict=True):
-            q, k, v = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            q, k, v = qkv.unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).split(self.heads, 1)
             if maps is not None:
                 maps.append((q @ k.transpose(-1, -2) * self.scale + matrix).softmax(-1))
             output = F.scaled_dot_product_attention(q, k, v, matrix.to(q.dtype), p)

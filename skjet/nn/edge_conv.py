@@ -29,7 +29,8 @@ class EdgeConv(nn.Module):
     def forward(self, x: Tensor, neighbors: Tensor) -> Tensor:
         """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``."""
         # W·[xᵢ, xⱼ − xᵢ] = (W₁ − W₂)xᵢ + W₂xⱼ: two products per particle, none per edge.
-        own, difference = self.linears.get_parameter("0.weight").chunk(2, dim=1)
+        weight = self.linears.get_parameter("0.weight")
+        own, difference = weight[:, : x.shape[1]], weight[:, x.shape[1] :]
         weights = own - difference, difference
         learning = torch.is_grad_enabled() and (x.requires_grad or own.requires_grad)
         if matmul.is_fast(x) and tiled.applies(neighbors.numel(), self.norms[0].training, learning):
@@ -50,8 +51,8 @@ class EdgeConv(nn.Module):
             weights = [weight * scale[:, None] for weight in weights]
         centre, other = linear(x, weights[0], shift), linear(with_zero_row(x), weights[1])
         h = other.index_select(0, neighbors.flatten()).unflatten(0, neighbors.shape)
-        h = (h + centre[:, None]).flatten(0, 1)
-        h = (first(h) if first.training else h).relu()
+        h = h + centre[:, None]
+        h = first(h.flatten(0, 1)).relu() if first.training else h.relu().flatten(0, 1)
         for layer, norm in zip(self.linears[1:], norms, strict=True):
             h = norm(layer(h)).relu()
         return h.unflatten(0, neighbors.shape).mean(1)

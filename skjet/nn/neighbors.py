@@ -16,6 +16,8 @@ def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor:
     Where a jet has too few, the rest are ``n_particles``.
     """
     points = points.detach().double() if points.is_cpu else full_precision(points.detach())
+    if torch.compiler.is_exporting():
+        return _in_graph(packing.pad(points)[0], packing, k)
     groups = zip(packing.pad(points), packing.masks, packing.split(packing.rows), strict=True)
     with without_autocast(points):
         nearest = packing.unpad([_in_group(x, mask, rows, k) for x, mask, rows in groups])
@@ -23,14 +25,24 @@ def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor:
     return nearest.where(torch.arange(k, device=points.device) < others, packing.n_particles)
 
 
-def _in_group(x: Tensor, mask: Tensor, rows: Tensor, k: int) -> Tensor:
-    norm = x.square().sum(-1)
+def _distances(x: Tensor, mask: Tensor) -> Tensor:
+    norm = (x * x).sum(-1)
     offset = norm[:, :, None] + norm.where(mask, _FAR)[:, None, :]
-    distance = offset.baddbmm_(x, x.transpose(1, 2), alpha=-2)
-    if torch.compiler.is_exporting():  # a graph cannot ask whether there are k slots
-        slot = torch.arange(x.shape[1])
-        distance = F.pad(distance.where(slot[:, None] != slot, _FAR), (0, k), value=_FAR)
-        return distance.topk(k, largest=False).indices + rows[:, :1, None]
+    return offset.baddbmm_(x, x.transpose(1, 2), alpha=-2)
+
+
+def _in_graph(x: Tensor, packing: Packing, k: int) -> Tensor:
+    """An export cannot ask whether there are k slots, so it adds k far ones."""
+    slot = torch.arange(x.shape[1])
+    itself = (slot[:, None] == slot) * _FAR
+    distance = F.pad((_distances(x, packing.masks[0]).float() + itself), (0, k), value=_FAR)
+    found, slots = distance.topk(k, largest=False, sorted=False)
+    rows = slots + packing.starts[:, None, None]
+    return rows.where(found < _FAR / 2, packing.n_particles).flatten(0, 1)
+
+
+def _in_group(x: Tensor, mask: Tensor, rows: Tensor, k: int) -> Tensor:
+    distance = _distances(x, mask)
     distance.diagonal(dim1=1, dim2=2).fill_(_FAR)
     found = min(k, x.shape[1])
     slots = _smallest(distance, found)

@@ -20,7 +20,7 @@ class Side:
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._cache:
-            self._cache[name] = self._particles[name].index_select(0, self._rows)
+            self._cache[name] = self._particles[name].gather(0, self._rows)
         return self._cache[name]
 
     def __getattr__(self, name: str) -> Tensor:

@@ -9,11 +9,18 @@ from tests.classifiers.taggers import make_tagger
 from tests.helpers import truncated
 
 
-@pytest.mark.parametrize("name", ["particlenet", "part", "pcnn"])
-def test_int8_reports_what_the_file_does(sample, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("particlenet", {"channels": (32, 32)}),
+        ("part", {"depth": 1}),
+        ("pcnn", {"channels": (16,)}),
+    ],
+)
+def test_int8_reports_what_the_file_does(sample, tmp_path, name, sizes):
     X, y = sample
     tagger = skjet.WorkingPointClassifier(
-        make_tagger(name, max_epochs=2, lr=0.01), 0.2, random_state=0
+        make_tagger(name, max_epochs=2, lr=0.01, **sizes), 0.2, random_state=0
     )
     tagger.fit(X[:1500], y[:1500])
     X, y, path = X[1500:2100], y[1500:2100], tmp_path / "int8.onnx"
@@ -39,7 +46,7 @@ def test_int8_reports_what_the_file_does(sample, tmp_path, name):
 def test_too_large_a_loss_writes_nothing(X, y, tmp_path):
     with pytest.raises(RuntimeError, match="max_auc_loss"):
         to_int8(
-            make_tagger("pfn").fit(X, y),
+            make_tagger("pfn", channels=(32, 32)).fit(X, y),
             tmp_path / "f",
             X,
             y,
