@@ -4,14 +4,17 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
+import awkward as ak
 import numpy as np
 
 from skjet._jets.fields import KINEMATIC, canonical_name, missing_momentum_fields
-from skjet._jets.flat import FlatJets, offsets_from
+from skjet._jets.flat import FlatJets
 from skjet._jets.momenta import to_cartesian
 from skjet.physics import P4
 
 _JET_FIELD = re.compile(r"(?:(jet|fjet|fatjet)[_.]?)?(.+)", re.IGNORECASE)
+#: The per-jet field in which a transformer that truncates leaves the sum of all the particles.
+UNTRUNCATED = "untruncated_p4"
 _CURE = "Correct the field, or pass jet_axis='constituents' to use the sum of the constituents."
 
 
@@ -47,9 +50,12 @@ def stored_axis(jets: FlatJets) -> np.ndarray | None:
     return np.stack([p4[name] for name in (P4 if given.keys() & {"E", "mass"} else P4[:3])], 1)
 
 
-def summed_axis(particles: dict[str, np.ndarray], counts: np.ndarray) -> np.ndarray:
-    """The (px, py, pz, E) of each jet's constituents together, in float64."""
-    axis, starts = np.zeros((len(counts), 4)), offsets_from(counts)[:-1][counts > 0]
+def summed_axis(jets: FlatJets) -> np.ndarray:
+    """The (px, py, pz, E) of all of each jet's constituents together, in float64."""
+    if UNTRUNCATED in jets.per_jet:
+        return np.array(ak.to_numpy(jets.per_jet[UNTRUNCATED]), np.float64)
+    particles, counts = jets.particles, jets.counts
+    axis, starts = np.zeros((len(counts), 4)), jets.offsets[:-1][counts > 0]
     for i, name in enumerate(P4):
         axis[counts > 0, i] = np.add.reduceat(particles[name].astype(np.float64), starts)
     return axis
@@ -57,7 +63,8 @@ def summed_axis(particles: dict[str, np.ndarray], counts: np.ndarray) -> np.ndar
 
 def describe_fields(jets: FlatJets) -> dict[str, list[str]]:
     """The fields that jets come with. An export takes the same as the fit saw."""
-    return {"particles": list(jets.particles), "jets": list(_with_records_opened(jets).per_jet)}
+    per_jet = [name for name in _with_records_opened(jets).per_jet if name != UNTRUNCATED]
+    return {"particles": list(jets.particles), "jets": per_jet}
 
 
 def axis_quantity(field: str) -> tuple[str, str | None]:

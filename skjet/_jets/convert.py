@@ -15,7 +15,7 @@ from skjet._jets.momenta import to_cartesian
 from skjet._limits import MAX_PARTICLES
 from skjet.physics import P4
 
-_CHUNK = 1 << 18  # particles; keeps temporaries in cache
+_CHUNK = 1 << 18  # particles; bounds the temporaries
 _POLAR = ("pt", "eta", "phi")
 
 
@@ -158,7 +158,7 @@ def _check_given(
             start,
         )
     if "pt" in given:
-        cure = "It must be pT in GeV, not a logarithm, and zero for padding."
+        cure = "It must be pT in GeV, not a logarithm, and zero or masked for padding."
         jets.reject(given["pt"] < 0, f"{labels['pt']!r} is negative", cure, start)
 
 

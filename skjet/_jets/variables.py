@@ -89,7 +89,7 @@ def _of_jets(variable: Any, jets: FlatJets) -> np.ndarray:
             f"The jets have no variable {variable!r}. Choose from {list(JET_VARIABLES)} and their "
             f"fields {list(jets.per_jet)}."
         )
-    axis, stored = summed_axis(jets.particles, jets.counts), stored_axis(jets)
+    axis, stored = summed_axis(jets), stored_axis(jets)
     if stored is not None and uses_stored_axis(variable, stored.shape[1]):
         axis[:, : stored.shape[1]] = stored
     return JET_VARIABLES[variable](Particles.of(torch.from_numpy(axis))).numpy()

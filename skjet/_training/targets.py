@@ -35,7 +35,8 @@ def check_weights_given(X: Any, sample_weight: Any) -> None:
     if sample_weight is None and notes_of(X).get("needs_weights"):
         raise ValueError(
             "These jets are meant to be trained on with their weights, without which the tagger "
-            "learns the pT spectrum. Pass sample_weight=X.weight, or read them with weight=None."
+            "learns the pT spectrum. Pass sample_weight=X.weight (in a pipeline without routing, "
+            "<step>__sample_weight), or read them with weight=None."
         )
 
 

@@ -61,7 +61,7 @@ def make_jets(
 ) -> tuple[ak.Array, np.ndarray]:
     """Simulate a balanced, shuffled sample of jets with Pythia 8 (the ``pythia`` extra).
 
-    Collisions are at 14 TeV, without multi-parton interactions or a detector. Jets have |η| < 2.
+    At 14 TeV, without multi-parton interactions or a detector. Jets have ``|η|`` < 2.
 
     Parameters
     ----------

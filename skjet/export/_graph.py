@@ -13,6 +13,7 @@ from skjet._jets.variables import stored_field, uses_stored_axis
 from skjet._limits import MAX_PARTICLES
 from skjet.export._feeds import AXIS
 from skjet.meta import DDTClassifier
+from skjet.meta._ddt import shift_at
 from skjet.nn.packing import JetBatch
 from skjet.nn.padded import PaddedPacking
 from skjet.physics import P4
@@ -30,7 +31,7 @@ class PaddedJets:
     packing: PaddedPacking
     particles: dict[str, Tensor]
     per_jet: dict[str, Tensor]
-    #: The sum of the particles before the last truncation.
+    #: The sum of the particles before any truncation.
     total: Tensor
 
     @classmethod
@@ -76,7 +77,9 @@ class PaddedJets:
         fields = {n: x for n, x in self.particles.items() if n not in P4}
         fields["p4"] = torch.stack([self.particles[name] for name in P4], dim=1)
         padded = {name: self.packing.pad(x)[0] for name, x in fields.items()}
-        return self.select(self.packing.masks[0], padded, self.per_jet, limit)
+        return replace(
+            self.select(self.packing.masks[0], padded, self.per_jet, limit), total=self.total
+        )
 
     def with_fields(self, fields: dict[str, Any]) -> Self:
         stacked = {
@@ -151,11 +154,10 @@ class PipelineGraph(nn.Module):
         shifts, truncated = [], False
         for step in self.steps:
             if isinstance(step, DDTClassifier):
-                seen = jets.reselect(None) if truncated else jets
-                shift = step._shift([seen.jet_variable(name) for name in step.variables_])
+                shift = shift_at(step.map_, [jets.jet_variable(name) for name in step.variables_])
                 shifts.append(shift.float()[:, None] * torch.tensor(step.is_signal_).float())
             elif any(step is maker for maker in makers):
-                jets = jets.reselect(_limit(step)) if truncated else jets
+                jets = jets.reselect(_limit(step)) if truncated and _limit(step) else jets
                 variables, truncated = jets.variables(step.jet_axis == "auto"), True
                 if isinstance(step, JetImager):
                     jets = jets.with_fields(step._pixels(variables, jets.packing))

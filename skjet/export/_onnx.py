@@ -111,6 +111,10 @@ def working_points(plan: Plan) -> dict[str, Any]:
             raise ValueError(
                 "These working points cut on the score before DDT. Put them outside it."
             )
+        if not all(isinstance(variable, str) for variable in step.variables_):
+            raise TypeError(
+                "A working point's variable must have a name to be exported. Use a field."
+            )
         signal, background = class_factors(step.classes_, *step.discriminant_)
         for name, thresholds in step.thresholds_.items():
             points.setdefault(
@@ -118,7 +122,7 @@ def working_points(plan: Plan) -> dict[str, Any]:
                 {
                     "signal_factors": signal.tolist(),
                     "background_factors": background.tolist(),
-                    "variables": [getattr(v, "__name__", v) for v in step.variables_],
+                    "variables": step.variables_,
                     "inner_edges": [edges[1:-1].tolist() for edges in step.edges_],
                     "min_log_odds": thresholds.tolist(),
                     **step.performance_[name],

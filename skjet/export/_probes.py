@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from skjet._jets import FlatJets, as_jets, flatten_jets
-from skjet._jets.axis import axis_quantity, summed_axis
+from skjet._jets.axis import UNTRUNCATED, axis_quantity, summed_axis
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import offsets_from, ranges
 from skjet._jets.stream import FileBackedJets
@@ -27,6 +27,10 @@ def sample_jets(chain: list[Any], X: Any) -> FlatJets:
         jets = flatten_jets((X if isinstance(X, FileBackedJets) else as_jets(X))[: 4 * _JETS])
         if not jets.offsets[-1]:
             raise ValueError("X has no particles. Pass some real jets, or none.")
+        if UNTRUNCATED in jets.per_jet:
+            raise ValueError(
+                "X has been transformed already. Pass jets as the pipeline takes them."
+            )
         return jets.take(np.resize(np.flatnonzero(jets.counts), _JETS))
     seen = next((s.fields_in_ for s in chain if getattr(s, "fields_in_", None)), None)
     if seen is None:
@@ -105,7 +109,7 @@ def _with_fields(jets: FlatJets, fields: dict[str, list[str]]) -> FlatJets:
         real = name in jets.particles or name in CATEGORICAL
         particles[name] = known[name].numpy() if real else rng.random(jets.offsets[-1], np.float32)
     # A stored momentum differs a little from the sum, as a calibrated one does.
-    p4 = summed_axis(jets.particles, jets.counts) * rng.uniform(1, 1.1, (len(jets), 1))
+    p4 = summed_axis(jets) * rng.uniform(1, 1.1, (len(jets), 1))
     p4[:, :2] *= rng.uniform(0.99, 1, (len(jets), 2))
     axis, per_jet = Particles.of(torch.from_numpy(p4)), {}
     for name in fields["jets"]:

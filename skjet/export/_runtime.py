@@ -60,6 +60,10 @@ class OnnxTagger:
         """Probabilities in the order of ``classes_``."""
         return softmax(self._logits(X), axis=1)
 
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each jet. Working points are left to the caller."""
+        return self.classes_[self._logits(X).argmax(axis=1)]
+
     def _feeds(self, jets: FlatJets) -> dict[str, np.ndarray]:
         return make_feeds(jets, self.metadata_["particle_inputs"], self.metadata_["jet_inputs"])
 

@@ -120,6 +120,14 @@ def positions(jets_per_event: np.ndarray, first_event: int) -> dict[str, ak.cont
     return {"event_index": ak.to_layout(event + first_event), "jet_index": ak.to_layout(place)}
 
 
+def is_untyped(filesystem: Any, path: str) -> bool:
+    """Whether this is a Parquet file of no rows, to whose lists pandas could give no type."""
+    if not filesystem.isfile(path) or filesystem.cat_file(path, 0, 4) != b"PAR1":
+        return False
+    with filesystem.open(path) as file, naming(path), open_table(file, None) as table:
+        return not any(map(table.length, table.names))
+
+
 def _stamp(filesystem: Any, path: str) -> tuple:
     info = filesystem.info(path)
     if info["type"] == "directory":
@@ -140,8 +148,8 @@ def _count_entries(table: Table, layout: Layout) -> int:
 
 def _as_labels(values: Any) -> np.ndarray:
     labels = np.asarray(check_label_column(values, "The label"))
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
+    if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+        labels = labels.argmax(axis=1)
     if labels.ndim != 1:
         raise ValueError(
             f"The label has {labels.shape[1:]} values for each jet. Name a column with one, or a "

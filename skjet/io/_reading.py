@@ -13,7 +13,7 @@ import numpy as np
 
 from skjet._jets.blocks import Blocks
 from skjet._jets.stream import FileBackedJets
-from skjet.io._file import JetFile
+from skjet.io._file import JetFile, is_untyped
 from skjet.io._layouts.layout import LENGTH_UNITS, MOMENTUM_UNITS, Request
 
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
@@ -73,7 +73,8 @@ def open_jets(
     fields : dict, optional
         The column of each field, where the names are not recognised:
         ``{"pt": "trk_pt", "eta": "trk_eta", "phi": "trk_phi", "jet_mass": "m"}``.
-        The field ``"mask"`` is false for padding.
+        The field ``"mask"`` is false for padding. With a whole momentum of the particles, only
+        these fields are read; otherwise they add to the recognised ones.
     keep : str or sequence of str, default=()
         Further columns to read, by name or pattern.
     label : str, list of str or None, default="auto"
@@ -106,16 +107,20 @@ def open_jets(
         request = replace(request, label=None)
     groups = paths.items() if isinstance(paths, Mapping) else [(None, paths)]
     found = [(name, file) for name, group in groups for file in expand(group, storage_options)]
-    _check_distinct([file.full_name for _, file in found])
+    _check_distinct([_real_name(file) for _, file in found])
 
     files: list[JetFile] = []
     labels, n_events = [], 0
     for name, source in found:
+        if len(found) > 1 and is_untyped(source.fs, source.path):
+            continue
         file, y = JetFile.scan(source.fs, source.path, request, buffer_size // _BLOCKS_PER_BUFFER)
         file.first_event, n_events = n_events, n_events + int(file.entry_edges[-1])
         files.append(file)
         labels.append(np.full(file.edges[-1], name) if by_class else y)
         _check_agreement(files[0], file, labels[0], labels[-1])
+    if not files:
+        raise ValueError("All the files are empty.")
     notes: dict[str, Any] = {}
     if files[0].layout.needs_weights and weight is not None:
         notes["needs_weights"] = True
@@ -125,7 +130,11 @@ def open_jets(
     return X, None if labels[0] is None else np.concatenate(labels)
 
 
-def expand(paths: Paths, storage_options: dict | None) -> list[fsspec.core.OpenFile]:
+def expand(
+    paths: Paths | Mapping[Any, Paths], storage_options: dict | None
+) -> list[fsspec.core.OpenFile]:
+    if isinstance(paths, Mapping):
+        return [file for group in paths.values() for file in expand(group, storage_options)]
     patterns = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     files = []
     for pattern in map(str, patterns):
@@ -134,6 +143,10 @@ def expand(paths: Paths, storage_options: dict | None) -> list[fsspec.core.OpenF
             raise FileNotFoundError(f"No file matches {pattern!r}.")
         files += [fsspec.core.OpenFile(filesystem, match) for match in matches]
     return files
+
+
+def _real_name(file: fsspec.core.OpenFile) -> str:
+    return os.path.realpath(file.path) if "file" in file.fs.protocol else file.full_name
 
 
 def _check_unit(name: str, unit: str | None, known: Mapping[str, float]) -> None:

@@ -24,7 +24,8 @@ def write_scores(
     """Write values of each jet to a ROOT or Parquet file, in the nesting that the jets came in.
 
     Jets from events give one entry for each event, so that the file lines up with its source as a
-    friend tree; a jet that was selected away gets NaN. Other jets give one entry each.
+    friend tree; a jet that was selected away gets NaN, or −1, 0 or False by type. Other jets give
+    one entry for each jet of ``X``.
 
     Parameters
     ----------
@@ -47,7 +48,9 @@ def write_scores(
             )
     table = ak.Array(columns)
     if jets_per_event(X) is not None:
-        table = ak.Array({n: ak.fill_none(to_events(X, x), np.nan) for n, x in columns.items()})
+        table = ak.Array(
+            {n: ak.fill_none(to_events(X, x), _absent(x.dtype)) for n, x in columns.items()}
+        )
     with replacing(path) as temporary:
         if path.suffix == ".root":
             _write_tree(temporary, table)
@@ -110,6 +113,10 @@ def _score_file(estimator: Any, url: str, output: Path, options: dict[str, Any])
     probabilities = estimator.predict_proba(X) if len(X) else np.empty((0, len(classes)))
     scores = {f"score_{name}": p for name, p in zip(classes, probabilities.T, strict=True)}
     write_scores(output, X, scores, overwrite=True)
+
+
+def _absent(dtype: np.dtype) -> np.generic:
+    return dtype.type({"f": np.nan, "i": -1}.get(dtype.kind, 0))
 
 
 def _check_output(path: Path, overwrite: bool) -> Path:

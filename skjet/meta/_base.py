@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import awkward as ak
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
@@ -122,7 +123,7 @@ class MetaClassifier(PlainState, ClassifierMixin, MetaEstimatorMixin, BaseEstima
         self, train: Labelled, valid: Labelled | None, objective: _fitting.Objective | None = None
     ) -> Any:
         estimator = clone(self.estimator)
-        _fit_steps(estimator, train, valid, objective, type(self).__name__)
+        _fit_steps(estimator, train, valid, objective, self)
         return estimator
 
     def _fit_and_hold_out(
@@ -150,9 +151,10 @@ def _fit_steps(
     train: Labelled,
     valid: Labelled | None,
     objective: _fitting.Objective | None,
-    owner: str,
+    owner: MetaClassifier,
 ) -> None:
     """A pipeline's own ``fit`` takes weights under different names with and without routing."""
+    name = type(owner).__name__
     while isinstance(estimator, Pipeline):
         if len(estimator) > 1:
             transformers = estimator[:-1]
@@ -161,18 +163,27 @@ def _fit_steps(
             estimator.steps[:-1] = transformers.steps  # with memory=, they are clones
         estimator = estimator[-1]
     if isinstance(estimator, FrozenEstimator):
-        raise ValueError(f"{owner} changes how a classifier is trained, so it cannot be frozen.")
+        if hasattr(owner, "holdout"):
+            return
+        raise ValueError(f"{name} changes how a classifier is trained, so it cannot be frozen.")
     given = {"sample_weight": train.given_weight}
     if valid:
         given |= {"X_val": valid.X, "y_val": valid.y, "sample_weight_val": valid.given_weight}
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {key: value for key, value in given.items() if value is not None}
     if objective is None:
-        estimator.fit(train.X, train.y, **given)
+        # A search can hand weights to its pipeline only by routing.
+        routed = (
+            given
+            and hasattr(estimator, "cv")
+            and hasattr(getattr(estimator, "estimator", None), "steps")
+        )
+        with config_context(enable_metadata_routing=True if routed else None):
+            estimator.fit(train.X, train.y, **given)
     elif isinstance(estimator, NetworkClassifier):
         _fitting.fit(estimator, objective, train.X, train.y, **given)
     else:
         raise TypeError(
-            f"{owner} changes the loss of a skjet network, but got a {type(estimator).__name__}. "
+            f"{name} changes the loss of a skjet network, but got a {type(estimator).__name__}. "
             "Put it directly around the network's pipeline, and other wrappers outside it. "
             "DDTClassifier decorrelates any classifier."
         )

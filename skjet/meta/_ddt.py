@@ -15,15 +15,19 @@ from skjet._jets import flatten_jets
 from skjet._jets.axis import describe_fields
 from skjet._jets.variables import is_table, jet_variable
 from skjet.meta._base import Labelled, MetaClassifier
-from skjet.meta._working_points import check_before_training, threshold
+from skjet.meta._working_points import check_before_training, threshold, warn_if_missed
 from skjet.metrics._binning import bin_index, make_edges, per_variable
 from skjet.metrics._discriminant import class_factors, class_scores, log_odds
 from skjet.metrics._labels import members
-from skjet.metrics._sample import Sample
+from skjet.metrics._sample import Cut, Sample
 
 _PASSING_PER_BIN = 8  # at least, with bins="auto"; bins grow with the sample too
 _MAX_AUTO_BINS = 400
 _JETS_PER_CHUNK = 1 << 16
+_PASSES = 6
+
+#: For each bin of the second variable: its median, the first's medians, and the shifts there.
+Grid = list[tuple[float, np.ndarray, np.ndarray]]
 
 
 @dataclass(repr=False, eq=False)
@@ -31,7 +35,7 @@ class DDTClassifier(MetaClassifier):
     """Shift a classifier's score so that a cut at zero keeps the same share of background anywhere.
 
     The shift is the background's quantile of ln(p_S/p_B) in bins of equal population, measured on
-    held-out jets and interpolated linearly. Only that one cut is decorrelated exactly; with two
+    held-out jets and interpolated linearly. Only that one cut is decorrelated; with two
     classes, it is what ``predict`` applies.
 
     Parameters
@@ -67,7 +71,7 @@ class DDTClassifier(MetaClassifier):
     if TYPE_CHECKING:  # at run time these would become parameters
         variables_: list = field(init=False)
         is_signal_: np.ndarray = field(init=False)
-        map_: list[tuple[float, np.ndarray, np.ndarray]] = field(init=False)
+        map_: Grid = field(init=False)
 
     _parameter_constraints: ClassVar[dict] = MetaClassifier._parameter_constraints | {
         "mistag_rate": [Interval(Real, 0, 1, closed="neither")],
@@ -79,8 +83,7 @@ class DDTClassifier(MetaClassifier):
     def shift(self, X: Any) -> np.ndarray:
         """What is subtracted from each jet's ln(p_S/p_B)."""
         self._inner()
-        columns = torch.from_numpy(np.stack([jet_variable(X, v) for v in self.variables_]))
-        return torch.cat([self._shift(part) for part in columns.split(_JETS_PER_CHUNK, 1)]).numpy()
+        return _shifts(self.map_, [jet_variable(X, variable) for variable in self.variables_])
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Log-probabilities up to a constant; for two classes, the log-odds of ``classes_[1]``."""
@@ -99,15 +102,6 @@ class DDTClassifier(MetaClassifier):
     def _scores(self, X: Any) -> np.ndarray:
         return class_scores(self._inner(), X) - self.shift(X)[:, None] * self.is_signal_
 
-    def _shift(self, columns: Sequence[Tensor] | Tensor) -> Tensor:
-        """In torch, so that an export can hold it."""
-        slices = [
-            _interpolate(columns[0], nodes, torch.tensor(cuts)) for _, nodes, cuts in self.map_
-        ]
-        return _interpolate(
-            columns[-1], np.array([row[0] for row in self.map_]), torch.stack(slices, 1)
-        )
-
     def _fit(self, train: Labelled, valid: Labelled | None) -> dict[str, Any]:
         variables, bins = per_variable(self.variables, 1 if self.bins == "auto" else self.bins)
         if len(variables) not in (1, 2):
@@ -123,13 +117,22 @@ class DDTClassifier(MetaClassifier):
         threshold(scores, self.mistag_rate, True, "DDT")  # are there enough for a single bin?
         if self.bins == "auto":
             bins = _auto_bins(scores.effective_size * self.mistag_rate, len(variables))
-        grid, sample = [], jets.take(np.arange(1)).X
+        grid, cells = [], []
         for centre, rows in _bins(columns[-1], bins[1] if len(bins) == 2 else 1):
             nodes, parts = zip(*_bins(columns[0].take(rows), bins[0]), strict=True)
-            cuts = [
-                threshold(scores.take(rows[p]), self.mistag_rate, True, "A DDT bin") for p in parts
-            ]
-            grid.append((centre, np.array(nodes), np.array(cuts)))
+            grid.append((centre, np.array(nodes), np.zeros(len(nodes))))
+            cells.append([rows[part] for part in parts])
+        # A bin's quantile lies at its high-scoring edge rather than at its node, so the map is
+        # corrected by the quantiles of what it leaves, until the bins pass the right share.
+        left = scores
+        for _ in range(_PASSES):
+            for (*_, cuts), parts in zip(grid, cells, strict=True):
+                cuts += [
+                    threshold(left.take(p), self.mistag_rate, True, "A DDT bin") for p in parts
+                ]
+            left = Sample(scores.score - _shifts(grid, [c.score for c in columns]), jets.weight)
+        warn_if_missed(float(left.efficiency(Cut(0.0, 0.0))), self.mistag_rate, "DDT")
+        sample = jets.take(np.arange(1)).X
         return {
             "estimator_": estimator,
             "variables_": variables,
@@ -137,6 +140,17 @@ class DDTClassifier(MetaClassifier):
             "map_": grid,
             "fields_in_": None if is_table(sample) else describe_fields(flatten_jets(sample)),
         }
+
+
+def shift_at(grid: Grid, columns: Sequence[Tensor] | Tensor) -> Tensor:
+    """In torch, so that an export can hold it."""
+    slices = [_interpolate(columns[0], nodes, torch.tensor(cuts)) for _, nodes, cuts in grid]
+    return _interpolate(columns[-1], np.array([row[0] for row in grid]), torch.stack(slices, 1))
+
+
+def _shifts(grid: Grid, columns: list[np.ndarray]) -> np.ndarray:
+    parts = torch.from_numpy(np.stack(columns)).split(_JETS_PER_CHUNK, 1)
+    return torch.cat([shift_at(grid, part) for part in parts]).numpy()
 
 
 def _auto_bins(n_passing: float, n_variables: int) -> list[int]:

@@ -40,7 +40,7 @@ class JetReweighter(PlainState, BaseEstimator):
     reference : label, optional
         The class whose spectrum is the target. By default all bins get the same weight.
     max_factor : float, default=20
-        The target in a bin is at most this many times the share that any class has there.
+        The largest factor, unless the classes overlap in less than 1/``max_factor`` of their jets.
 
     Attributes
     ----------
@@ -85,7 +85,7 @@ class JetReweighter(PlainState, BaseEstimator):
         cell, n_cells = grid_index(columns, edges), int(np.prod(grid_shape(edges)))
         shares = np.bincount(label * n_cells + cell, balanced, len(classes) * n_cells)
         shares = shares.reshape(len(classes), n_cells)
-        target = np.minimum(self._target(shares, classes), self.max_factor * shares.min(axis=0))
+        target = _capped(self._target(shares, classes), self.max_factor * shares.min(axis=0))
         used = target > 1e-12  # negative weights can cancel in a bin
         _check_overlap(shares[:, used].sum(axis=1), classes, variables)
         factors = np.zeros_like(shares)
@@ -141,6 +141,12 @@ class ReweightedClassifier(MetaClassifier):
     _parameter_constraints: ClassVar[dict] = MetaClassifier._parameter_constraints | _CONSTRAINTS
 
     def _fit(self, train: Labelled, valid: Labelled | None) -> dict[str, Any]:
+        inner = [self.estimator, *self.estimator.get_params().values()]
+        if any(isinstance(step, MetaClassifier) and hasattr(step, "holdout") for step in inner):
+            raise ValueError(
+                "Thresholds would be set on the reweighted spectrum, and miss their rates on the "
+                "real one. Put ReweightedClassifier inside the working points or DDT."
+            )
         reweighter = JetReweighter(
             **{n: getattr(self, n) for n in JetReweighter._get_param_names()}
         )
@@ -151,6 +157,19 @@ class ReweightedClassifier(MetaClassifier):
 
         estimator = self._fit_inner(weighted(train), valid and weighted(valid))
         return {"estimator_": estimator, "reweighter_": reweighter}
+
+
+def _capped(target: np.ndarray, caps: np.ndarray) -> np.ndarray:
+    """The target, cut off at the caps and scaled up elsewhere to a sum of one if it can be."""
+    caps = np.where(target > 0, caps.clip(min=0), 0)
+    if caps.sum() <= 1:
+        return caps
+    result, free = caps.copy(), caps > 0
+    while True:
+        result[free] = target[free] * (1 - caps[~free].sum()) / target[free].sum()
+        if not (over := free & (result > caps)).any():
+            return result
+        result[over], free = caps[over], free & ~over
 
 
 def _check_overlap(kept: np.ndarray, classes: np.ndarray, variables: list) -> None:

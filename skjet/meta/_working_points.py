@@ -1,5 +1,6 @@
 """Thresholds at a fixed efficiency or mistag rate."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
@@ -92,14 +93,18 @@ class WorkingPointClassifier(MetaClassifier):
 
     def passes(self, X: Any) -> pd.DataFrame:
         """Whether each jet passes, with a column for each working point."""
-        return pd.DataFrame(self._passes(X, class_scores(self._inner(), X)))
+        return pd.DataFrame(
+            self._passes(X, class_scores(self._inner(), X)), X.index if hasattr(X, "iloc") else None
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """The signal's label for jets that pass the first working point, and otherwise another.
 
         Among several such labels, it is the most probable.
         """
-        scores = class_scores(self._inner(), X)
+        return self._decide(X, class_scores(self._inner(), X))
+
+    def _decide(self, X: Any, scores: np.ndarray) -> np.ndarray:
         passed = next(iter(self._passes(X, scores).values()))
         is_signal = class_factors(self.classes_, *self.discriminant_)[0] > 0
         return self.classes_[np.where(is_signal == passed[:, None], scores, -np.inf).argmax(axis=1)]
@@ -156,6 +161,7 @@ class WorkingPointClassifier(MetaClassifier):
                     + f" in the bin {index} of {variables}" * bool(shape)
                 )
                 cuts[index] = threshold(sample, rate, is_mistag, where)
+                warn_if_missed(float(sample.efficiency(Cut(cuts[index], 1.0))), rate, where)
             thresholds[name] = cuts
             performance[name] = _rates(jets, score >= cuts.ravel()[cell], classes)
         return {
@@ -192,6 +198,15 @@ def threshold(sample: Sample, rate: float, is_mistag: bool, where: str) -> float
     if not len(beyond):
         return value + (1e-3 if is_mistag else -1e-3)
     return (value + float(beyond.min() if is_mistag else beyond.max())) / 2
+
+
+def warn_if_missed(reached: float, rate: float, where: str) -> None:
+    if abs(reached - rate) > min(rate, 1 - rate) / 3 + 1e-9:
+        warnings.warn(
+            f"{where} keeps {reached:.3g} of the jets rather than {rate:g}, because no cut can "
+            "part tied scores or a heavy jet. Use a classifier with finer scores, or another rate.",
+            stacklevel=4,
+        )
 
 
 def _rates(jets: Labelled, passed: np.ndarray, classes: tuple[Any, Any]) -> dict[str, float]:

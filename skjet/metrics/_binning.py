@@ -15,7 +15,9 @@ _TAIL = 0.005  # left to each outer bin where widths are equal
 def make_edges(sample: Sample, bins: Any, equal_width: bool = False) -> np.ndarray:
     """The given edges, or those of that many bins: of equal weight, or of equal width."""
     if isinstance(bins, Integral) and 0 < int(bins) <= _MAX_BINS:
-        if equal_width:
+        if len(values := sample.distinct) <= int(bins):
+            edges = np.append(values, values[-1])
+        elif equal_width:
             low, high = sample.quantile([_TAIL, 1 - _TAIL])
             edges = np.linspace(low, high, int(bins) + 1)
         else:

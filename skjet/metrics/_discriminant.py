@@ -60,6 +60,8 @@ def class_scores(estimator: Any, X: Any) -> np.ndarray:
     if len(classes) == 2 and hasattr(estimator, "decision_function"):
         decision = np.asarray(estimator.decision_function(X), np.float64)
         return np.stack([np.zeros_like(decision), decision], axis=1)
+    if not hasattr(estimator, "predict_proba"):
+        return np.asarray(estimator.decision_function(X), np.float64)
     return logarithms(estimator.predict_proba(X), classes)
 
 

@@ -8,6 +8,9 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from skjet.metrics._sample import ROUNDING, Cut, Sample, check_efficiency, split
 
+_SLIVER = 0.1  # of the mean background jet's weight
+_MIN_JETS = 3  # effective ones
+
 
 def background_rejection(
     y_true: Any,
@@ -21,8 +24,8 @@ def background_rejection(
     """1/ε_B where a cut on the score keeps a given fraction of the signal.
 
     The ROC curve is interpolated linearly, so jets with equal scores pass in equal proportion.
-    If no background passes, the result is the effective number of background jets,
-    (Σw)²/Σw², with a warning: the sample cannot show a larger rejection.
+    If no background passes, or only a sliver of a jet's weight, the result is the effective number
+    of background jets, (Σw)²/Σw², with a warning: the sample cannot show a larger rejection.
 
     Parameters
     ----------
@@ -46,8 +49,7 @@ def background_rejection(
     check_efficiency(signal_efficiency)
     signals, backgrounds = split(y_true, y_score, sample_weight, signal, background)
     cut = signals.near_efficiency(signal_efficiency).cut(signal_efficiency)
-    mistag = float(backgrounds.between(cut.value, cut.value).efficiency(cut))
-    return 1 / mistag if mistag > ROUNDING else bound(backgrounds, signal_efficiency)
+    return rejection_at(backgrounds, cut, signal_efficiency)
 
 
 def efficiency_at_mistag(
@@ -138,7 +140,14 @@ def significance_improvement(
     return float(np.max(signals.efficiency(cuts)[known] / np.sqrt(mistag[known]), initial=1.0))
 
 
-def bound(backgrounds: Sample, signal_efficiency: float) -> float:
+def rejection_at(backgrounds: Sample, cut: Cut, signal_efficiency: float) -> float:
+    mistag = float(backgrounds.between(cut.value, cut.value).efficiency(cut))
+    if mistag * len(backgrounds.score) > _SLIVER:
+        return 1 / mistag
+    # Many light jets are a measurement. One or two, or weights that cancel, are as good as none.
+    passing = backgrounds.weight * backgrounds.passes(cut)
+    if mistag > ROUNDING and passing.sum() ** 2 >= _MIN_JETS * np.square(passing).sum():
+        return 1 / mistag
     warnings.warn(
         f"No background is left at a signal efficiency of {signal_efficiency}, so the rejection "
         f"is given as its bound, the {backgrounds.effective_size:.0f} effective background jets. "

@@ -53,8 +53,8 @@ def tagging_report(
     Returns
     -------
     report : DataFrame
-        ``accuracy``; ``auc``, the mean over all pairs of classes; ``rej50`` and its uncertainty
-        ``rej50_error``, prefixed by the class if there are several signals; and
+        ``accuracy``; ``auc``, the mean over all pairs among the signals and backgrounds; ``rej50``
+        and its uncertainty ``rej50_error``, prefixed by the class if there are several signals; and
         ``efficiency_<class>``, the share of each class that is given its own label.
 
     Examples
@@ -82,7 +82,13 @@ def tagging_report(
                 )
             if len(scores) != len(y):
                 raise ValueError(f"{name!r} scored {len(scores)} jets, but y has {len(y)} labels.")
-            rows[name, run] = _row(y, weight, labels, scores, columns, points, background)
+            cuts = hasattr(
+                tagger, "_decide"
+            )  # working points, whose predictions are not the argmax
+            predicted = tagger._decide(X, scores) if cuts else columns[scores.argmax(axis=1)]
+            rows[name, run] = _row(
+                y, predicted == y, weight, labels, scores, columns, points, background
+            )
     report = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["tagger", "run"]))
     return report if any(map(_is_repeated, taggers.values())) else report.droplevel("run")
 
@@ -102,7 +108,9 @@ def _name(tagger: Any) -> str:
 
 
 def _is_repeated(entry: Any) -> bool:
-    return isinstance(entry, list | tuple) and (hasattr(entry[0], "fit") or np.ndim(entry[0]) == 2)
+    return isinstance(entry, list | tuple) and (
+        hasattr(entry[0], "predict") or np.ndim(entry[0]) == 2
+    )
 
 
 def _points(
@@ -123,12 +131,17 @@ def _points(
     by_signal = (
         efficiency if isinstance(efficiency, Mapping) else dict.fromkeys(signals, efficiency)
     )
+    if by_signal is not _JETCLASS_EFFICIENCIES and not set(by_signal) <= set(signals):
+        raise ValueError(
+            f"signal_efficiency names {list(by_signal)}, but the signals are {signals}."
+        )
     points = {label: as_list(by_signal.get(label, 0.5)) for label in signals}
     return points, backgrounds if background is None else background
 
 
 def _row(
     y: np.ndarray,
+    correct: np.ndarray,
     weight: np.ndarray,
     labels: np.ndarray,
     scores: np.ndarray,
@@ -136,11 +149,10 @@ def _row(
     points: dict[Any, list[float]],
     background: Any,
 ) -> dict[str, float]:
-    correct = columns[scores.argmax(axis=1)] == y
     rows = {label: np.flatnonzero(y == label) for label in labels.tolist()}
     row = {
         "accuracy": np.average(correct, weights=weight),
-        "auc": _auc(rows, weight, scores, columns),
+        "auc": _auc({c: rows[c] for c in (*points, *as_list(background))}, weight, scores, columns),
     }
     for signal, efficiencies in points.items():
         score = log_ratio(scores, columns, signal, background)

@@ -35,6 +35,11 @@ class Sample:
     def effective_size(self) -> float:
         return self.total**2 / float(np.square(self.weight).sum())
 
+    @property
+    def distinct(self) -> np.ndarray:
+        """The scores that have any weight, rising."""
+        return self._ranked[0][::-1]
+
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.score[rows], self.weight[rows])
 
@@ -96,7 +101,7 @@ class Sample:
         return ranked.score[ends], sums, squares
 
     def _passing(self, sums: np.ndarray, cut: Cut) -> np.ndarray:
-        rising = self._ranked[0][::-1]
+        rising = self.distinct
         above = sums[len(rising) - np.searchsorted(rising, cut.value, "right")]
         at = sums[len(rising) - np.searchsorted(rising, cut.value, "left")]
         return above + cut.share * (at - above)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from skjet.metrics._rejection import bound
+from skjet.metrics._rejection import rejection_at
 from skjet.metrics._sample import ROUNDING, Sample, check_efficiency, split
 
 ONE_SIGMA = 0.6827
@@ -57,8 +57,8 @@ def rejection_interval(
     """
     check_efficiency(signal_efficiency)
     signals, backgrounds = split(y_true, y_score, sample_weight, signal, background)
-    mistag, low, high = mistag_interval(signals, backgrounds, signal_efficiency, confidence)
-    value = 1 / float(mistag) if mistag > ROUNDING else bound(backgrounds, signal_efficiency)
+    _, low, high = mistag_interval(signals, backgrounds, signal_efficiency, confidence)
+    value = rejection_at(backgrounds, signals.cut(signal_efficiency), signal_efficiency)
     return Interval(
         value, min(1 / float(high), value), 1 / float(low) if low > ROUNDING else np.inf
     )

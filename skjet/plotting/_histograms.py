@@ -23,6 +23,8 @@ from skjet.plotting._common import (
     text,
 )
 
+_SATURATED = 700  # log-odds from a probability of zero, as forests give
+
 
 @dataclass(eq=False)
 class ScoreDistributionDisplay:
@@ -53,7 +55,10 @@ class ScoreDistributionDisplay:
     ) -> Self:
         """Plot ln(p_S/p_B) of a fitted classifier. See :meth:`from_predictions`."""
         options.setdefault("xlabel", r"$\ln(p_\mathrm{S}/p_\mathrm{B})$")
-        return cls.from_predictions(y, log_odds(estimator, X, signal, background), **options)
+        score = log_odds(estimator, X, signal, background)
+        if (usual := score[np.abs(score) < _SATURATED]).size:
+            score = score.clip(usual.min(), usual.max())
+        return cls.from_predictions(y, score, **options)
 
     @classmethod
     def from_predictions(

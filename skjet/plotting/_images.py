@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skjet._jets import as_jets
+from skjet._jets.stream import FileBackedJets
 from skjet._validation import check_label_column, check_weights
 from skjet.plotting._common import DELTA_ETA, DELTA_PHI, pyplot, text
 from skjet.preprocessing import JetImager
@@ -55,7 +56,7 @@ class JetImageDisplay:
         """
         imager = clone(imager or JetImager(40))
         imager.set_params(output="csr", channels=imager.channels[:1])
-        X = X if hasattr(X, "buffer_size") else as_jets(X)
+        X = X if isinstance(X, FileBackedJets) else as_jets(X)
         labels, index = np.unique(check_label_column(y), return_inverse=True)
         if len(index) != len(X):
             raise ValueError(f"X has {len(X)} jets but y has {len(index)} labels.")

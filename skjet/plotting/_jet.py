@@ -8,6 +8,7 @@ import numpy as np
 
 from skjet._chain import network_of, transformed
 from skjet._jets import as_jets
+from skjet._jets.stream import FileBackedJets
 from skjet._optional import import_optional
 from skjet.plotting._common import DELTA_ETA, DELTA_PHI, one_axes, pyplot
 from skjet.preprocessing import JetConstituentFeaturizer
@@ -41,7 +42,7 @@ class JetDisplay:
 
         Attention is averaged over the heads, and only its strongest links are drawn.
         """
-        network, jet = network_of(estimator), transformed(estimator, X[np.array([index])])
+        network, jet = network_of(estimator), transformed(estimator, _one_jet(X, index))
         if hasattr(network, "attention_maps"):
             links = network.attention_maps(jet)[0].particles[block].mean(axis=0)
             np.fill_diagonal(links, 0)
@@ -59,7 +60,7 @@ class JetDisplay:
     def from_predictions(cls, X: Any, index: int = 0, *, links: Any = None, ax: Any = None) -> Self:
         """Plot jet ``index``, and any matrix of links among its particles by falling pT."""
         featurizer = JetConstituentFeaturizer(max_particles=None)
-        points, pt = _points_and_pt(featurizer.transform(X[np.array([index])]))
+        points, pt = _points_and_pt(featurizer.transform(_one_jet(X, index)))
         if links is not None and np.shape(links) != (len(pt), len(pt)):
             raise ValueError(
                 f"The jet has {len(pt)} particles, but links has shape {np.shape(links)}."
@@ -90,6 +91,10 @@ class JetDisplay:
         ax.set_aspect("equal")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _one_jet(X: Any, index: int) -> Any:
+    return (X if isinstance(X, FileBackedJets) else as_jets(X))[np.array([index])]
 
 
 def _points_and_pt(jet: Any) -> tuple[np.ndarray, np.ndarray]:

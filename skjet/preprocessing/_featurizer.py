@@ -37,7 +37,8 @@ class JetConstituentFeaturizer(JaggedTransformer):
     """Keep each jet's hardest particles and compute their input features.
 
     The output is the canonical array with particles by falling pT and two more fields on each:
-    ``features`` and ``points``, the unscaled (Δη, Δφ).
+    ``features`` and ``points``, the unscaled (Δη, Δφ). The per-jet field ``untruncated_p4``
+    keeps the sum of all the particles for later steps.
 
     Parameters
     ----------

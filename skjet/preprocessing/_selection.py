@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+import awkward as ak
 import numpy as np
 import torch
 from torch import Tensor
 
 from skjet._jets import FlatJets
-from skjet._jets.axis import stored_axis, summed_axis
+from skjet._jets.axis import UNTRUNCATED, stored_axis, summed_axis
 from skjet._jets.fields import PARTICLE_FIELDS
 from skjet._jets.flat import offsets_from
 from skjet._jets.order import hardest_first
@@ -16,7 +17,7 @@ from skjet.physics import P4
 from skjet.physics.features import VARIABLES, Particles
 from skjet.physics.kinematics import delta_phi
 
-_CHUNK = 1 << 19  # particles; keeps temporaries in cache
+_CHUNK = 1 << 19  # particles; bounds the temporaries
 _ROWS_IN_CACHE = 1 << 13  # of features, while their columns are written in turn
 _MAX_AXIS_SHIFT = 1.5  # ΔR; the largest jet radius in use
 _MAX_JET_PT = 50_000  # GeV; the beam energy of a 100 TeV collider
@@ -29,6 +30,7 @@ class Selection:
     jets: FlatJets
     first_jet: int
     axis: np.ndarray  # (jets, 4)
+    summed: np.ndarray  # (jets, 4), before truncation
     fields_read: set[str] = field(default_factory=set)
 
     def variables(self) -> Particles:
@@ -71,24 +73,22 @@ class Selection:
 def select(jets: FlatJets, max_particles: int | None, jet_axis: str) -> Iterator[Selection]:
     stored = stored_axis(jets) if jet_axis == "auto" else None
     for rows in jets.chunks(_CHUNK):
-        offsets = jets.offsets[rows.start : rows.stop + 1]
-        counts = np.diff(offsets)
-        particles = {n: values[offsets[0] : offsets[-1]] for n, values in jets.particles.items()}
-        axis = summed_axis(particles, counts)
+        chunk = jets.take(np.arange(rows.start, rows.stop))
+        counts, axis = chunk.counts, (summed := summed_axis(chunk))
         _check_units(axis, rows.start)
         if stored is not None:
-            summed = axis.copy()
+            axis = summed.copy()
             axis[:, : stored.shape[1]] = stored[rows]
             axis[counts == 0] = 0
             _check_units(axis, rows.start)
             _check_agreement(axis, summed, stored.shape[1] == 4, rows.start)
-        order = hardest_first(particles, counts, max_particles)
+        order = hardest_first(chunk.particles, counts, max_particles)
         kept = FlatJets(
             offsets_from(_kept_counts(counts, max_particles)),
-            {name: values.take(order, axis=0) for name, values in particles.items()},
-            {name: column[rows] for name, column in jets.per_jet.items()},
+            {name: values.take(order, axis=0) for name, values in chunk.particles.items()},
+            chunk.per_jet,
         )
-        yield Selection(kept, rows.start, axis)
+        yield Selection(kept, rows.start, axis, summed)
 
 
 def add_fields(
@@ -100,6 +100,7 @@ def add_fields(
     """The selected particles with new fields. A list of tensors becomes one field of vectors."""
     offsets = offsets_from(_kept_counts(jets.counts, max_particles))
     fields: dict[str, np.ndarray] = {}
+    sums = []
     read = set(jets.notes.get("fields_read", ()))  # so that a file's others can stay unread
 
     def output(name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -119,8 +120,12 @@ def add_fields(
                 array = np.asarray(values)
                 output(name, array.shape[1:], array.dtype)[rows] = array
         read |= selection.fields_read
+        sums.append(selection.summed)
+    per_jet = jets.per_jet
+    if max_particles is not None:
+        per_jet = per_jet | {UNTRUNCATED: ak.to_layout(np.concatenate(sums))}
     notes = jets.notes | {"fields_read": sorted(read)}
-    return replace(jets, offsets=offsets, particles=fields, notes=notes)
+    return replace(jets, offsets=offsets, particles=fields, per_jet=per_jet, notes=notes)
 
 
 def _interleave(columns: list[np.ndarray], out: np.ndarray) -> None:

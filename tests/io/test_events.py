@@ -172,7 +172,12 @@ def test_scores_are_written_in_the_nesting_of_their_files(X, y, jets, tmp_path, 
     np.testing.assert_allclose(plain.score_0, tagger.predict_proba(X)[:, 0], atol=1e-6)
     with pytest.raises(FileExistsError):
         score_files(tagger, paths, tmp_path / "out", suffix=suffix)
-    write_scores(path := tmp_path / f"some{suffix}", found[1:], {"s": np.ones(7, "f4")})
+    write_scores(
+        path := tmp_path / f"some{suffix}",
+        found[1:],
+        {"s": np.ones(7, "f4"), "ok": np.ones(7, bool)},
+    )
+    assert flat(read(path).ok).tolist() == [False, *[True] * 7]
     np.testing.assert_array_equal(flat(read(path).s), [np.nan, *[1] * 7])
 
 

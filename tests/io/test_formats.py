@@ -254,3 +254,90 @@ class TestErrorsNameTheFileAndTheCause:
         ]:
             with pytest.raises(kind, match=message):
                 read_jets(paths)
+
+
+class TestFilesAsUsersSaveThem:
+    @pytest.fixture
+    def particles(self, X):
+        return {f"part_{name}": X.constituents[name] for name in THREE}
+
+    @pytest.fixture
+    def frame(self, particles, y):
+        columns = {name: values.tolist() for name, values in particles.items()}
+        return pd.DataFrame(columns | {"label": pd.Categorical(np.where(y, "top", "QCD"))})
+
+    def test_categorical_labels_and_an_empty_file_from_pandas(self, frame, tmp_path):
+        frame[:0].to_parquet(tmp_path / "0")
+        frame.to_parquet(tmp_path / "1", row_group_size=10)
+        assert read_jets(tmp_path / "*")[1].tolist() == frame.label.tolist()
+
+    @pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
+    def test_text_labels_in_a_pandas_hdf5_file(self, X, y, frame, tmp_path):
+        table = (
+            pd.read_hdf(writers.write_top(tmp_path / "a", X, y), key="table")
+            .drop(columns="is_signal_new")
+            .copy()
+        )
+        table.assign(label=frame.label).to_hdf(tmp_path / "b", key="k", format="table")
+        assert read_jets(tmp_path / "b")[1].tolist() == frame.label.tolist()
+        table.assign(label=frame.label.astype(object)).to_hdf(tmp_path / "c", key="k")
+        with pytest.raises(ValueError, match="format='table'"):
+            read_jets(tmp_path / "c")
+
+    def test_padded_events_with_a_mask_and_empty_slots(self, X, y, tmp_path):
+        def in_slots(values):  # two jets and an empty slot in each event
+            pairs = values.reshape(48, 2, *values.shape[1:])
+            return np.concatenate([pairs, np.zeros_like(pairs[:, :1])], axis=1)
+
+        mask = in_slots(padded(X.constituents.E, 200)) > 0
+        columns = {
+            f"part_{n}": np.where(mask, in_slots(padded(X.constituents[n], 200)), -999)
+            for n in THREE
+        }
+        columns |= {"mask": mask, "Jet_weight": in_slots(y + 1.0), "run": np.arange(48)[:, None]}
+        columns |= {"label_top": in_slots(y), "label_QCD": in_slots(1 - y)}
+        jets, labels = read_jets(write_hdf5(tmp_path / "a", columns), keep="run")
+        assert_same_momenta(jets, X, THREE)
+        assert ((labels == "top").tolist(), jets.weight.tolist()) == (y.tolist(), (y + 1).tolist())
+        assert jets.run.tolist() == jets.event_index.tolist() == np.arange(48).repeat(2).tolist()
+        with pytest.raises(ValueError, match="weight is ambiguous"):
+            read_jets(write_hdf5(tmp_path / "b", columns | {"genWeight": np.ones(48)}))
+
+    def test_other_objects_never_stand_in_for_the_constituents(self, particles, tmp_path):
+        vertices = {name.replace("part", "sv"): x[:, :2] for name, x in particles.items()}
+        assert (
+            ak.min(
+                ak.num(read_jets(write_root(tmp_path / "a", particles | vertices))[0].constituents)
+            )
+            > 2
+        )
+        del particles["part_py"]
+        for columns, message in ((particles | vertices, "part_py"), (vertices, "collection='sv'")):
+            with pytest.raises(ValueError, match=message):
+                read_jets(write_root(tmp_path / "b", columns))
+
+    def test_labels_are_not_guessed(self, particles, y, tmp_path):
+        with pytest.raises(ValueError, match="label is ambiguous"):
+            read_jets(
+                write_root(tmp_path / "a", particles | {"label": y, "label_b": y, "label_c": 1 - y})
+            )
+        jets, labels = read_jets(
+            write_root(tmp_path / "b", particles | {"pt": y + 1.0, "y": y, "phi": y})
+        )
+        assert (labels, jets.jet_y.tolist()) == (None, y.tolist())
+
+    def test_a_partial_mapping_adds_to_what_is_recognised(self, particles, y, tmp_path):
+        path = write_root(tmp_path / "a", particles | {"msd": y * 1e3, "ip": particles["part_px"]})
+        jets, _ = read_jets(path, fields={"fjet_m": "msd", "dxy": "ip"}, momentum_unit="MeV")
+        np.testing.assert_allclose(jets.fjet_m, y, rtol=1e-6)
+        assert jets.constituents.fields == [*THREE, "E", "d0"]
+
+    def test_an_unnamed_array_is_not_taken_for_the_quark_gluon_set(self, X, y, tmp_path):
+        np.savez(tmp_path / "a.npz", X=np.stack([padded(X.constituents.E, 9)] * 4, axis=2), y=y)
+        with pytest.raises(ValueError, match="columns="):
+            read_jets(tmp_path / "a.npz")
+
+    def test_a_link_to_a_listed_file_is_a_repeat(self, particles, tmp_path):
+        (tmp_path / "b").symlink_to(write_root(tmp_path / "a", particles))
+        with pytest.raises(ValueError, match="listed 2 times"):
+            read_jets(tmp_path / "*")

@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils import estimator_checks
 
 import skjet
 from skjet.io import open_jets
 from skjet.metrics import make_rejection_scorer
+from tests.helpers import tiny_tagger
 from tests.io.writers import momenta
 from tests.meta.wrappers import WRAPPERS, make_wrapper
 from tests.storage.test_model_file import RELEASED, probe_jets
@@ -79,7 +80,12 @@ def test_jet_variables(X, tmp_path):
     frame = pd.DataFrame({name: X.constituents[name].tolist() for name in X.constituents.fields})
     expected = {"pt": jet.pt, "eta": jet.eta, "abs_eta": abs(jet.eta), "mass": jet.mass}
     for name, values in (expected | {"rho": np.log(jet.mass**2 / jet.pt**2)}).items():
-        for form in (X, frame, open_jets(tmp_path / "f")[0]):
+        for form in (
+            X,
+            frame,
+            skjet.JetConstituentFeaturizer(max_particles=3).transform(X),
+            open_jets(tmp_path / "f")[0],
+        ):
             np.testing.assert_allclose(skjet.jet_variable(form, name), values, rtol=1e-9)
     stored = ak.Array(
         {
@@ -93,3 +99,9 @@ def test_jet_variables(X, tmp_path):
     np.testing.assert_allclose(skjet.jet_variable(stored, "mass"), jet.mass)
     with pytest.raises(ValueError, match="no variable 'msd'.*jet_pt"):
         skjet.jet_variable(stored, "msd")
+
+
+def test_weights_reach_a_pipeline_inside_a_search(jets):
+    search = GridSearchCV(tiny_tagger(), {}, cv=2, scoring=make_rejection_scorer(0.9))
+    fits = [skjet.ReweightedClassifier(e, bins=3).fit(*jets) for e in (search, tiny_tagger())]
+    np.testing.assert_array_equal(*(fit.predict_proba(jets[0]) for fit in fits))

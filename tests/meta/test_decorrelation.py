@@ -102,3 +102,11 @@ def test_disco_works_with_every_tagger(X, y, name, device):
 def test_disco_needs_a_network():
     with pytest.raises(TypeError, match="DDTClassifier"):
         skjet.DisCoClassifier(LogisticRegression()).fit(*table(100))
+
+
+def test_ddt_keeps_its_rate_where_the_score_rises_steeply_within_a_bin(frozen):
+    (X, y), (new, y_new) = table(10_000), table(100_000, 1)
+    for jets in (X, new):
+        jets["score"] += jets.mass / 5
+    ddt = skjet.DDTClassifier(frozen, 0.1, variables="mass").fit(X, y)
+    assert ddt.predict(new)[y_new == 0].mean() == pytest.approx(0.1, abs=0.013)

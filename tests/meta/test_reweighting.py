@@ -44,7 +44,7 @@ def test_sparse_and_empty_bins_keep_the_classes_alike_and_the_weights_bounded():
     background, signal = spectra(X, y, w, ("pt", "mass"), edges)
     np.testing.assert_allclose(background / (y == 0).sum(), signal / y.sum())
     assert w.min() == 0
-    assert w.max() < 20
+    assert w.max() == pytest.approx(5)
     assert np.isfinite(reweighter.weights(*table(5000, seed=1))).all()
 
 

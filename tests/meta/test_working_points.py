@@ -6,7 +6,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from skjet import WorkingPointClassifier
+from skjet import ReweightedClassifier, WorkingPointClassifier
+from skjet.metrics import tagging_report
 from tests.meta.toys import table
 from tests.metrics.toys import gaussians
 
@@ -60,6 +61,7 @@ def test_an_overfitted_classifier_still_gets_the_rate_asked_for():
     assert points.predict(new)[y_new == 0].mean() == pytest.approx(0.1, abs=0.025)
 
 
+@pytest.mark.filterwarnings("ignore:.*tied scores")
 def test_tied_scores_err_on_the_safe_side():
     X, y = table(4000)
     points = WorkingPointClassifier(
@@ -86,3 +88,21 @@ def test_too_few_jets_and_bad_names_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             WorkingPointClassifier(LogisticRegression(), **params).fit(X, y)
+
+
+def test_a_rate_that_ties_put_out_of_reach_warns():
+    with pytest.warns(UserWarning, match="tied scores"):
+        WorkingPointClassifier(DecisionTreeClassifier(max_depth=1), 0.02).fit(*table(4000))
+
+
+def test_a_table_keeps_its_index_and_a_flag_gets_a_bin_for_each_value():
+    X, y = table(4000)
+    X = X.assign(endcap=X.index % 7 == 0).set_axis(X.index[::-1])
+    points = WorkingPointClassifier(
+        LogisticRegression(max_iter=500), 0.1, variables="endcap", bins=2
+    ).fit(X, y)
+    assert points.passes(X).index.equals(X.index)
+    assert points.thresholds_["mistag"].shape == (2,)
+    assert tagging_report(points, X, y).accuracy.item() == points.score(X, y)
+    with pytest.raises(ValueError, match="reweighted spectrum"):
+        ReweightedClassifier(points).fit(X, y)

@@ -133,3 +133,12 @@ def test_scorers_find_their_classes_by_name():
         ),
     ]:
         assert scorer(model, X, y, sample_weight=w) == pytest.approx(expected)
+
+
+def test_one_light_jet_is_no_measurement_but_many_are():
+    y, score = np.repeat([1, 0, 0], [10, 50, 1000]), np.repeat([1, 2, 0], [10, 50, 1000])
+    weight = np.repeat([1, 1e-4, 1], [10, 50, 1000])
+    assert metrics.background_rejection(y, score, 0.5, weight) == pytest.approx(200_001)
+    weight[11:60] = 0
+    with pytest.warns(UndefinedMetricWarning):
+        assert metrics.background_rejection(y, score, 0.5, weight) == pytest.approx(1000)

@@ -162,12 +162,16 @@ def test_requests_for_pandas_output_leave_jagged_output_alone(X):
 
 
 def test_memory_beyond_the_output_does_not_grow_with_the_input(sample):
-    X = ak.to_packed(sample[0][np.arange(60_000) % 6000])
-    tracemalloc.start()
-    output = JetConstituentFeaturizer().fit_transform(X)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < output.nbytes + X.nbytes / 4
+    def sizes(n_jets):
+        X = ak.to_packed(sample[0][np.arange(n_jets) % 6000])
+        tracemalloc.start()
+        output = JetConstituentFeaturizer().fit_transform(X)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return np.array([peak - output.nbytes, X.nbytes])
+
+    more_scratch, more_input = sizes(90_000) - sizes(30_000)
+    assert more_scratch < more_input / 10
 
 
 @pytest.mark.parametrize(
@@ -188,3 +192,11 @@ def test_an_axis_that_cannot_belong_to_the_constituents_is_refused(wrong):
     axis = {"jet_pt": [500.0], "jet_eta": [0.0], "jet_phi": [0.0]} | wrong
     with pytest.raises(ValueError, match="In jet 0, the stored.*jet_axis='constituents'"):
         features(one_particle_each(px=[500.0]) | axis)
+
+
+def test_a_second_featurizer_still_has_the_axis_of_the_whole_jet(X):
+    once = JetConstituentFeaturizer(max_particles=3).transform(X)
+    twice = JetConstituentFeaturizer(max_particles=3).transform(
+        JetConstituentFeaturizer(max_particles=5).transform(X)
+    )
+    assert twice.constituents.features.tolist() == once.constituents.features.tolist()

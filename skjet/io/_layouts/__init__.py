@@ -10,7 +10,7 @@ from skjet.io._tables import Table
 
 def find_layout(table: Table, request: Request, file_name: str) -> Layout:
     if request.fields:
-        layout = generic.mapped(table, request)
+        layout = generic.recognise(table, request)
     else:
         layout = (
             delphes.recognise(table, request)

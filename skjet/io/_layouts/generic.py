@@ -1,6 +1,11 @@
 """Columns that are named after what they hold, as in JetClass, or that the user has mapped."""
 
+import re
 from collections import defaultdict
+from functools import partial
+
+import awkward as ak
+import numpy as np
 
 from skjet._jets.collection import group_by_prefix
 from skjet._jets.fields import (
@@ -12,46 +17,58 @@ from skjet._jets.fields import (
     is_truth,
     missing_momentum_fields,
 )
-from skjet.io._layouts.layout import Column, Layout, Request, choose_collection
+from skjet.io._layouts.layout import Column, Layout, Reader, Request, choose_collection
 from skjet.io._tables import Table
 
 _JET_PREFIXES = ("jet", "jets", "fjet", "fatjet")
 _MASKS = ("mask", "valid")
+# Collections with momenta that are seldom a jet's constituents, and so are read only by name.
+_OBJECTS = re.compile(
+    r"(sv|(fat|f|sub)?jet|muon|electron|photon|tau|lepton)s?(ak)?\d*", re.IGNORECASE
+)
 
 
 def recognise(table: Table, request: Request) -> Layout:
+    """``request.fields`` stands alone if it has a whole momentum, or else adds to the rest."""
+    mapped = {name: table.require(column) for name, column in (request.fields or {}).items()}
+    depth = max(map(table.depth, mapped.values()), default=0)
+    deepest = [name for name, column in mapped.items() if table.depth(column) == depth > 1]
+    particles: dict[str, Column] = {}
+    per_jet: dict[str, Column] = {}
+    if has_momentum(deepest):
+        anchor = mapped[deepest[0]]
+    else:
+        particles, per_jet = _by_name(table, request)
+        anchor = next(str(particles[name]) for name in ("px", "pt") if name in particles)
+    own = [name for name, column in mapped.items() if table.depth(column) == table.depth(anchor)]
+    names = canonical_particle_names([*particles, *own])
+    particles |= {names[name]: mapped[name] for name in own}
+    per_jet |= {name: column for name, column in mapped.items() if name not in own}
+    return _layout(table, request, anchor, particles, per_jet)
+
+
+def _by_name(table: Table, request: Request) -> tuple[dict[str, Column], dict[str, Column]]:
     collections = particle_collections(table)
-    names = list(collections)
-    chosen = choose_collection(request.collection, names, [n for n in names if not is_truth(n)])
+    likely = [name for name in collections if not (is_truth(name) or _OBJECTS.fullmatch(name))]
+    chosen = choose_collection(request.collection, list(collections), likely)
     columns, kept = collections[chosen], request.kept(table)
+    if missing := missing_momentum_fields(canonical_particle_names(columns).values()):
+        missing = [f"{chosen}_{name}".lstrip("_") for name in missing]
+        raise ValueError(f"It lacks the columns {missing}. If they have other names, pass fields=.")
     particles: dict[str, Column] = {}
     for given, name in canonical_particle_names(columns).items():
         if given.lower() in _MASKS:
             particles["mask"] = columns[given]
         elif name in PARTICLE_FIELDS or columns[given] in kept:
             particles[given if name in particles else name] = columns[given]
-    anchor = next(str(particles[name]) for name in ("px", "pt") if name in particles)
-    per_jet = _jet_columns(table, chosen, table.depth(anchor) - 1)
-    return _layout(table, request, anchor, particles, per_jet)
-
-
-def mapped(table: Table, request: Request) -> Layout:
-    columns = {name: table.require(column) for name, column in (request.fields or {}).items()}
-    depths = {name: table.depth(column) for name, column in columns.items()}
-    deepest = [name for name in columns if depths[name] == max(2, *depths.values())]
-    names = canonical_particle_names(deepest)
-    if missing := missing_momentum_fields(names.values()):
-        raise ValueError(
-            f"fields lacks a column of particles for {' and '.join(missing)}. Map px, py, pz or "
-            "pt, eta, phi, as in fields={'pt': 'trk_pt', ...}."
-        )
-    particles: dict[str, Column] = {names[name]: columns[name] for name in deepest}
-    per_jet: dict[str, Column] = {n: c for n, c in columns.items() if n not in deepest}
-    return _layout(table, request, columns[deepest[0]], particles, per_jet)
+    depth = table.depth(next(iter(columns.values())))
+    if (mask := table.find(*_MASKS)) and table.depth(mask) == depth:
+        particles.setdefault("mask", mask)
+    return particles, _jet_columns(table, chosen, depth - 1)
 
 
 def particle_collections(table: Table) -> dict[str, dict[str, str]]:
-    """The most deeply nested groups of columns that have momenta: field -> column, by prefix."""
+    """The most deeply nested groups with some of a momentum: field -> column, by prefix."""
     by_depth: dict[int, dict[str, dict[str, str]]] = defaultdict(dict)
     for prefix, columns in group_by_prefix(table.names).items():
         known = canonical_particle_names(columns)
@@ -59,14 +76,10 @@ def particle_collections(table: Table) -> dict[str, dict[str, str]]:
         if (depth := max(map(table.depth, momenta), default=0)) > 1:
             by_depth[depth][prefix] = {n: c for n, c in columns.items() if table.depth(c) == depth}
     found = by_depth[max(by_depth, default=0)]
-    complete = {prefix: columns for prefix, columns in found.items() if has_momentum(columns)}
-    lacking = [prefix for prefix in found if prefix not in complete and not is_truth(prefix)]
-    if lacking and all(map(is_truth, complete)):  # truth must not stand in for a damaged collection
-        names = missing_momentum_fields(canonical_particle_names(found[lacking[0]]).values())
-        missing = [f"{lacking[0]}_{name}".lstrip("_") for name in names]
-        raise ValueError(f"It lacks the columns {missing}. If they have other names, pass fields=.")
-    if complete:
-        return complete
+    if "" in found and len(found) > 1 and not has_momentum(found[""]):
+        del found[""]  # stray columns such as a list of masses
+    if found:
+        return found
     raise ValueError(
         f"None of its columns, {table.names[:40]}, are known as particles' momenta. Map them, as "
         "in fields={'pt': 'trk_pt', 'eta': 'trk_eta', 'phi': 'trk_phi'}."
@@ -83,6 +96,10 @@ def _jet_columns(table: Table, collection: str, depth: int) -> dict[str, Column]
         if group := {n[len(prefix) + 1 :]: n for n in names if table.depth(n) == depth}:
             groups[prefix] = group
     bare = [name for name in table.names if canonical_name(name) in KINEMATIC]
+    if (y := table.find("y")) and sorted(missing_momentum_fields(map(canonical_name, bare))) == [
+        "eta"
+    ]:
+        bare.append(y)  # beside pt and phi it is the rapidity, not the label
     if group := {name: name for name in bare if table.depth(name) == depth}:
         groups[""] = group
     complete = [prefix for prefix, group in groups.items() if has_momentum(group)]
@@ -110,7 +127,18 @@ def _layout(
     for column in request.kept(table):
         if column not in used:
             (particles if table.depth(column) == depth else per_jet)[column] = column
-    jets = None
+    jets: Column | None = None
+    occupied = None
     if depth == 3:  # a short column counts the jets as well as a long one does
         jets = next((c for c in per_jet.values() if table.depth(str(c)) == 2), anchor)
-    return Layout("named columns", anchor, particles, per_jet, units=request.units(), jets=jets)
+        slots = ak.to_layout(table.read(anchor, range(0)))
+        if slots.is_numpy or slots.is_regular:
+            occupied = partial(_has_particles, particles.get("mask", anchor))
+    units = request.units()
+    return Layout(
+        "named columns", anchor, particles, per_jet, units=units, jets=jets, occupied=occupied
+    )
+
+
+def _has_particles(column: Column, read: Reader) -> np.ndarray:
+    return ak.to_numpy(ak.any(ak.nan_to_num(ak.fill_none(read(column), 0) * 1.0) != 0, axis=2))

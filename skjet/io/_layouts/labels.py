@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import awkward as ak
 import numpy as np
 
-from skjet.io._layouts.layout import Column, Layout, Reader
+from skjet.io._layouts.layout import Column, Layout, OnePerJet, Reader
 from skjet.io._tables import Table
 
-_LABELS = ("label", "labels", "jet_label", "jet.label", "jets.label", "target", "is_signal")
-_WEIGHTS = ("weight", "weights", "jet_weight", "sample_weight", "event_weight", "genWeight")
+_LABELS = ("label", "labels", "target", "is_signal")
+_WEIGHTS = ("weight", "weights", "sample_weight", "event_weight", "genWeight")
 _FLAG = re.compile(r"label[_.](.+)", re.IGNORECASE)
 
 
@@ -25,20 +24,31 @@ def choose_labels(table: Table, layout: Layout, label: str | Sequence[str] | Non
         return table.require(label)
     if layout.labels:
         return layout.labels
-    if len(flags := [name for name in table.names if _FLAG.fullmatch(name)]) > 1:
-        return partial(_from_flags, layout, flags)
+    found = _candidates(table, layout, _LABELS, "jet_label")
     y = table.find("y")
-    return _only(table, (*_LABELS, "y") if y and table.depth(y) == 1 else _LABELS, "label")
+    found += [y] if y and table.depth(y) == 1 and y not in layout.per_jet.values() else []
+    flags = [name for name in table.names if _FLAG.fullmatch(name)]
+    if len(flags) < 2:
+        return _only(found, "label")
+    if found:
+        raise ValueError(
+            f"The label is ambiguous between {found} and {flags}. Name it, as in "
+            f"label={found[0]!r}, or list one-hot columns."
+        )
+    return partial(_from_flags, layout, flags)
 
 
 def choose_weights(table: Table, layout: Layout, weight: str | None) -> Column | None:
-    if weight == "auto":
-        return layout.per_jet.get("weight") or _only(table, _WEIGHTS, "weight")
-    return weight and table.require(weight)
+    if weight != "auto":
+        return weight and table.require(weight)
+    # A deeper list of weights is the particles' own, or a set of variations.
+    found = _candidates(table, layout, _WEIGHTS, "jet_weight")
+    found = [name for name in found if table.depth(name) <= (2 if layout.jets else 1)]
+    return layout.per_jet.get("weight") or _only(found, "weight")
 
 
 def one_hot_names(flags: np.ndarray, names: Sequence[str], read: Reader) -> np.ndarray:
-    valid = np.isin(flags, (0, 1)).all(axis=1) & (flags.sum(axis=1) == 1)
+    valid = np.isin(flags, (0, 1)).all(axis=1) & ((flags == 1).sum(axis=1) == 1)
     if not valid.all():
         found = dict(zip(names, flags[valid.argmin()].tolist(), strict=True))
         raise ValueError(
@@ -53,13 +63,18 @@ def _from_flags(layout: Layout, columns: list[str], read: Reader) -> Any:
     flags = np.stack([np.asarray(layout.jet_values(read, column)) for column in columns], axis=1)
     names = [match[1] if (match := _FLAG.fullmatch(name)) else name for name in columns]
     labels = one_hot_names(flags, names, read)
-    return labels if layout.jets is None else ak.unflatten(labels, layout.jets_per_entry(read))
+    return OnePerJet(labels)
 
 
-def _only(table: Table, spellings: Sequence[str], what: str) -> str | None:
-    found = [name for name in map(table.find, spellings) if name]
-    # A list of weights is the particles' own, or a set of variations.
-    found = [name for name in found if what == "label" or table.depth(name) == 1 or "jet" in name]
+def _candidates(table: Table, layout: Layout, spellings: Sequence[str], field: str) -> list[str]:
+    found = [
+        *map(table.find, (*spellings, field)),
+        *(c for n, c in layout.per_jet.items() if n.lower() == field),
+    ]
+    return [name for name in dict.fromkeys(found) if isinstance(name, str)]
+
+
+def _only(found: list[str], what: str) -> str | None:
     if len(found) > 1:
         raise ValueError(
             f"The {what} is ambiguous among {found}. Name it, as in {what}={found[0]!r}."

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
 
+from skjet._jets.axis import axis_quantity
 from skjet._jets.collection import read_columns
-from skjet._jets.fields import canonical_name
 from skjet._jets.flat import FlatJets
 from skjet.io._tables import Table
 
@@ -51,6 +51,12 @@ class Request:
         return dict.fromkeys(MOMENTA, to_gev) | dict.fromkeys(LENGTHS, to_mm)
 
 
+class OnePerJet(NamedTuple):
+    """What a column's function returns if it has flattened the events itself."""
+
+    values: Any
+
+
 class Reader:
     """Some entries of a table. Each column is read or computed once."""
 
@@ -80,17 +86,21 @@ class Layout:
     units: dict[str, float] = field(default_factory=dict)
     #: Where entries are events, a column with one item for each of their jets.
     jets: Column | None = None
+    #: Where all events have the same number of slots for jets, which of them hold one.
+    occupied: Column | None = None
     #: Whether the sample is not meant to be trained on without its weights.
     needs_weights: bool = False
 
     def jets_per_entry(self, read: Reader) -> np.ndarray:
         if self.jets is None:
             return np.ones(len(read.entries), np.int64)
-        return lengths(read(self.jets))
+        return read(self.occupied).sum(axis=1) if self.occupied else lengths(read(self.jets))
 
     def jet_values(self, read: Reader, column: Column) -> Any:
         """One item for each jet. An event's value is repeated for its jets."""
         values = read(column)
+        if isinstance(values, OnePerJet):
+            return values.values
         if len(values) != len(read.entries):
             raise ValueError(f"{column!r} has fewer entries than {self.anchor!r}.")
         if self.jets is None:
@@ -98,15 +108,16 @@ class Layout:
         counts = self.jets_per_entry(read)
         if values.ndim == 1:
             return values[np.repeat(np.arange(len(counts)), counts)]
-        if not np.array_equal(lengths(values), counts):
+        if not np.array_equal(lengths(values), lengths(read(self.jets))):
             raise ValueError(
                 f"{column!r} does not have one item for each jet. It belongs to another collection."
             )
-        return ak.flatten(values, axis=1)
+        values = ak.flatten(values, axis=1)
+        return values[read(self.occupied).ravel()] if self.occupied else values
 
     def jet_field(self, read: Reader, name: str) -> ak.contents.Content:
         values = self.jet_values(read, self.per_jet[name])
-        quantity = canonical_name(name.removeprefix("jet_"))
+        quantity = axis_quantity(name)[1] or ""
         return ak.to_packed(self._in_our_units(values, quantity), highlevel=False)
 
     def read(self, read: Reader, fields: Collection[str]) -> FlatJets:
@@ -148,5 +159,8 @@ def choose_collection(collection: str | None, found: list[str], reconstructed: l
     candidates = named if collection else reconstructed
     if len(candidates) != 1:
         example = (reconstructed or found)[0]
-        raise ValueError(f"It has the collections {found}. Name one, as in collection={example!r}.")
+        raise ValueError(
+            f"It has the collections {found}. Name one, as in collection={example!r}, "
+            "or map columns with fields=."
+        )
     return candidates[0]

@@ -91,6 +91,12 @@ def _hls4ml_labels(jets: str, read: Reader) -> np.ndarray:
 def _quark_gluon(table: Table, anchor: str) -> Layout:
     names = ("pt", "rapidity", "phi", "pdgId")
     particles = dict(zip(names, _last_axis(table, anchor, 4), strict=True))
+    codes = np.abs(Reader.probe(table, anchor)(particles["pdgId"]))
+    if not ((codes == 0) | ((codes > 10) & (codes == np.round(codes)))).all():
+        raise ValueError(
+            f"{anchor!r} has no names for its columns, and they are not the quark/gluon set's pT, "
+            "y, φ and PDG id. Load the array yourself and name them: as_jets(X, columns=[...])."
+        )
     return Layout("quark/gluon", anchor, particles, labels=table.find("y"))
 
 

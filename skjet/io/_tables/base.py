@@ -47,7 +47,11 @@ class Table(ABC):
     def read(self, name: str, entries: range) -> Any:
         """A NumPy or an awkward array."""
         with decoding():
-            return self._read(name, entries)
+            values = self._read(name, entries)
+        # A column of shape (entries, 1) is one number for each, as HDF5 files often have it.
+        return (
+            values[:, 0] if isinstance(values, np.ndarray) and values.shape[1:] == (1,) else values
+        )
 
     def depth(self, name: str) -> int:
         """1 for a number in each entry, 2 for a list, 3 for lists of lists."""

@@ -19,6 +19,9 @@ _TEXT_OPCODES = ("STRING", "BINSTRING", "SHORT_BINSTRING", "UNICODE", "BINUNICOD
 class _Column(NamedTuple):
     dataset: h5py.Dataset
     selection: tuple = ()  # indices to apply in turn to the dataset's rows
+    #: The values that a categorical column's codes stand for.
+    categories: h5py.Dataset | None = None
+    pickled: bool = False
 
 
 class Hdf5Table(Table):
@@ -31,23 +34,32 @@ class Hdf5Table(Table):
         self._last: tuple[str, range, np.ndarray] | None = None
 
     def length(self, name: str) -> int:
-        return len(self._columns[name].dataset)
+        return len(self._column(name).dataset)
 
     def boundaries(self, name: str) -> np.ndarray:
-        chunks = self._columns[name].dataset.chunks
+        chunks = self._column(name).dataset.chunks
         return np.arange(0, self.length(name), chunks[0] if chunks else 64)
 
     def close(self) -> None:
         self._file.close()
 
+    def _column(self, name: str) -> _Column:
+        if self._columns[name].pickled:
+            raise ContentError(f"pandas has pickled {name!r}. Save it with format='table'.")
+        return self._columns[name]
+
     def _read(self, name: str, entries: range) -> Any:
-        dataset, selection = self._columns[name]
+        dataset, selection, categories, _ = self._column(name)
         # The columns of a compound dataset are compressed together.
         if self._last is None or self._last[:2] != (dataset.name, entries):
             self._last = dataset.name, entries, dataset[entries.start : entries.stop]
         values = self._last[2]
         for index in selection:
             values = values[index]
+        if categories is not None:
+            if (values < 0).any():
+                raise ContentError(f"{name!r} has missing values. Drop or fill them.")
+            values = categories["values"][values]
         if h5py.check_string_dtype(values.dtype):
             return np.strings.decode(values.astype("S"))
         if (item := h5py.check_vlen_dtype(values.dtype)) is not None:
@@ -80,11 +92,11 @@ def _pandas_columns(frame: h5py.Group) -> dict[str, _Column]:
         for block in table.dtype.names[1:]:  # after the index
             for i, name in enumerate(_pickled_texts(table.attrs[f"{block}_kind"])):
                 selection = (block, np.s_[:, i]) if table.dtype[block].shape else (block,)
-                columns[name] = _Column(table, selection)
+                columns[name] = _Column(table, selection, frame.get(f"meta/{block}/meta/table"))
     for block in range(frame.attrs.get("nblocks", 0)):
         values, names = frame[f"block{block}_values"], frame[f"block{block}_items"]
-        if values.ndim == 2 and names.dtype.kind == "S":  # blocks of objects are pickles
-            columns |= {n.decode(): _Column(values, (np.s_[:, i],)) for i, n in enumerate(names)}
+        for i, name in enumerate(names if names.dtype.kind == "S" else ()):
+            columns[name.decode()] = _Column(values, (np.s_[:, i],), pickled=values.ndim != 2)
     return columns
 
 

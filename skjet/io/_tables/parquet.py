@@ -41,8 +41,8 @@ class ParquetTable(Table):
             pieces = list(self._pieces(name, entries))
             values = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
         else:
-            values = self._file.read_row_groups([], [self._paths[name]]).column(0)
-        array = ak.from_arrow(values)
+            values = self._file.read_row_groups([], [self._paths[name]]).column(0).combine_chunks()
+        array = ak.from_arrow(values.cast(_decoded(values.type)))
         while array.fields:  # only the field that was asked for is in each record
             array = array[array.fields[0]]
         return array
@@ -69,3 +69,8 @@ class ParquetTable(Table):
         for group in range(first_group, len(self._starts) - 1):
             batches = self._file.iter_batches(size, [group], [self._paths[name]], use_threads=False)
             yield from (batch.column(0) for batch in batches)
+
+
+def _decoded(kind: pa.DataType) -> pa.DataType:
+    """pandas stores a categorical column as indices into a dictionary."""
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
