@@ -18,6 +18,8 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
+        if error.filename is not None and str(error.filename) != str(temporary):
+            raise  # it concerns another file, and names it
         raise OSError(error.errno, f"Could not write: {error.strerror}", str(path)) from error
     finally:
         with suppress(OSError):

@@ -7,14 +7,16 @@ from typing import Any
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skjet import classifiers, meta, preprocessing
 from skjet._archive import file
 from skjet._archive.codec import Codec, NotStorableError
+from skjet._chain import flatten_chain
 from skjet._version import __version__
-from skjet.classifiers._fine_tuning import bare_copy, unwrap
+from skjet.classifiers._fine_tuning import bare_copy
 
 FORMAT = "skjet model"
 FORMAT_VERSION = 1
@@ -33,7 +35,10 @@ def save(estimator: BaseEstimator, path: str | os.PathLike) -> None:
 
     The file is safetensors with a JSON header. It is replaced atomically, and holds no code: a
     pipeline with functions or callbacks among its parameters is refused before anything is written.
+    A search is saved as its best estimator.
     """
+    if isinstance(estimator, str | os.PathLike):
+        raise TypeError("The estimator comes first: save(estimator, path).")
     codec = _ModelCodec()
     document = {"skjet": __version__, "estimator": codec.encode(estimator, "model")}
     _check_usable(estimator)
@@ -48,6 +53,7 @@ def load(path: str | os.PathLike) -> Any:
 
 def _check_usable(estimator: Any) -> None:
     """A refit that failed halfway must not replace a good file."""
+    estimator = _without_search(estimator)
     steps = (
         [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
     )
@@ -64,6 +70,12 @@ def _check_usable(estimator: Any) -> None:
                 "The pipeline's featurizer no longer gives the features that its network was "
                 "trained on. Fit the pipeline again before saving it."
             )
+
+
+def _without_search(value: Any) -> Any:
+    if not isinstance(value, BaseSearchCV):
+        return value
+    return getattr(value, "best_estimator_", value.estimator)
 
 
 class _ModelCodec(Codec):
@@ -83,13 +95,14 @@ class _ModelCodec(Codec):
     def encode_object(self, value: Any, where: str) -> Any:
         if any(value is optimizer for optimizer in _TORCH_OPTIMIZERS.values()):
             return {"optimizer": value.__name__}
+        value = _without_search(value)
         name = type(value).__name__
         if _ESTIMATORS.get(name) is not type(value):
             raise NotStorableError(f"Cannot save {value!r} at {where}. {_cure(value, where)}")
         params = value.get_params(deep=False)
         params.pop("memory", None)  # a cache of pickles, on this machine only
         params |= dict.fromkeys(getattr(value, "_unsaved_params", ()))
-        if hasattr(source := unwrap(params.get("pretrained")), "architecture_"):
+        if hasattr(source := flatten_chain(params.get("pretrained"))[-1], "architecture_"):
             params["pretrained"] = bare_copy(source)
         state = value._fitted_state() if name in _OWN else {}
         encoded = [self.encode(params, where), self.encode(state, where)]
@@ -113,8 +126,6 @@ class _ModelCodec(Codec):
 
 
 def _cure(value: Any, where: str) -> str:
-    if hasattr(value, "best_estimator_"):
-        return "Save the search's best_estimator_."
     for name, default in (("callbacks", None), ("schedule", "constant"), ("optimizer", "adamw")):
         if f"/{name}" in where:
             return (

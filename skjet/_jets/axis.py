@@ -18,11 +18,26 @@ UNTRUNCATED = "untruncated_p4"
 _CURE = "Correct the field, or pass jet_axis='constituents' to use the sum of the constituents."
 
 
-def stored_axis(jets: FlatJets) -> np.ndarray | None:
-    """The stored (px, py, pz, E) of each jet, or None unless a whole momentum is stored.
+def stored_axis(jets: FlatJets, columns: int | None = None) -> np.ndarray:
+    """The stored (px, py, pz, E) of each jet; no columns unless a whole momentum is stored.
 
-    The last column is left out where neither energy nor mass is stored.
+    The last column is left out where neither energy nor mass is stored. ``columns`` asks for as
+    many as a fit had, since a stored momentum and the constituents' sum give different scores.
     """
+    if columns == 0 or (columns and not len(jets)):
+        return np.empty((len(jets), columns))
+    axis = _stored_axis(jets)
+    if columns and axis.shape[1] < columns:
+        lacking = "jet_energy or jet_mass" if axis.shape[1] else "jet_pt, jet_eta and jet_phi"
+        raise ValueError(
+            f"This was fitted on jets with a stored momentum, but these lack {lacking}, and their "
+            "constituents' sum would give other scores. Add the fields, or fit with "
+            "jet_axis='constituents'."
+        )
+    return axis[:, :columns]
+
+
+def _stored_axis(jets: FlatJets) -> np.ndarray:
     jets = _with_records_opened(jets)
     by_prefix: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for field in jets.per_jet:
@@ -31,7 +46,7 @@ def stored_axis(jets: FlatJets) -> np.ndarray | None:
             by_prefix[prefix][quantity].append(field)
     complete = [names for names in by_prefix.values() if not missing_momentum_fields(names)]
     if not complete:
-        return None
+        return np.empty((len(jets), 0))
     fields = [field for names in complete for spellings in names.values() for field in spellings]
     if len(fields) > len(complete[0]):
         raise ValueError(

@@ -14,6 +14,7 @@ from skjet._jets.fields import (
     canonical_particle_names,
     has_momentum,
     is_truth,
+    may_be_position,
 )
 from skjet._jets.flat import COLLECTION
 
@@ -40,6 +41,11 @@ def split_fields(layout: Content, collection: str | None) -> tuple[Columns, dict
         for prefix, names in group_by_prefix(jagged).items()
     } | nested
     chosen = _choose(candidates, collection, layout)
+    if chosen and chosen not in (*nested, collection) and may_be_position(candidates[chosen]):
+        raise ValueError(
+            f"The x, y and z of {chosen!r} may be positions, and no other columns are known as "
+            f"momenta. Rename those to pt, eta and phi, or call as_jets(X, collection={chosen!r})."
+        )
     used = {chosen} if chosen in nested else {label for label, _ in candidates[chosen].values()}
     per_jet = {name: column for name, column in fields.items() if name not in used}
     if COLLECTION in per_jet:

@@ -70,3 +70,9 @@ def missing_momentum_fields(canonical: Iterable[str]) -> list[str]:
 
 def has_momentum(names: Iterable[str]) -> bool:
     return not missing_momentum_fields(canonical_particle_names(names).values())
+
+
+def may_be_position(names: Iterable[str]) -> bool:
+    """Whether x, y and z, with no energy or mass beside them, are all that suggests a momentum."""
+    known = canonical_particle_names(names)
+    return {given.lower() for given, name in known.items() if name in KINEMATIC} == {"x", "y", "z"}

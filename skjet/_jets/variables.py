@@ -1,5 +1,6 @@
 """One number for each jet, such as its mass, from jets or from a table."""
 
+from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from skjet._jets.axis import stored_axis, summed_axis
 from skjet._jets.convert import flatten_jets
 from skjet._jets.flat import FlatJets
-from skjet._jets.stream import FileBackedJets
+from skjet._jets.stream import FileBackedJets, notes_of, on_sample
 from skjet._validation import as_floats
 
 
@@ -30,16 +31,45 @@ def jet_variable(X: Any, variable: Any) -> np.ndarray:
     >>> jet_variable({"px": [[4.0, 4.0]], "py": [[3.0, -3.0]], "pz": [[0.0, 0.0]]}, "mass")
     array([6.])
     """
+    return _values(X, variable, None)
+
+
+def weights_of(X: Any, sample_weight: Any) -> Any:
+    """Those given, or else the jets' own if they were read to be used."""
+    if sample_weight is not None or not notes_of(X).get("weighted"):
+        return sample_weight
+    # Their constituents alone keep the note, but not the weights.
+    return X["weight"] if "weight" in X.fields and getattr(X, "ndim", 1) == 1 else None
+
+
+def are_stored(X: Any, variables: Sequence[Any]) -> list[bool | None]:
+    """Whether each is stored with these jets or comes from their constituents; None if neither."""
+
+    def stored(jets: FlatJets) -> list[bool | None]:
+        return [None if callable(v) else _is_stored(v, jets) for v in variables]
+
+    if is_table(X) or all(map(callable, variables)):
+        return [None] * len(variables)
+    return on_sample(X if isinstance(X, FileBackedJets) else flatten_jets(X), stored)
+
+
+def as_in_fit(X: Any, variables: Sequence[Any], stored: Sequence[bool | None]) -> list[np.ndarray]:
+    """The variables from where :func:`are_stored` found them. Calibration sets the two apart."""
+    return [_values(X, *source) for source in zip(variables, stored, strict=True)]
+
+
+def _values(X: Any, variable: Any, stored: bool | None) -> np.ndarray:
     if callable(variable):
         values = variable(X)
     elif is_table(X):
         values = _column(X, variable)
     elif not isinstance(X, FileBackedJets):
-        values = _of_jets(variable, flatten_jets(X))
-    elif field := stored_field(variable, X.fields):
+        values = _of_jets(variable, stored, flatten_jets(X))
+    elif stored is not False and (field := stored_field(variable, X.fields)):
         values = X[field]
     else:
-        values = (X if X._steps else X._reading_only(()))._tabulate(partial(_of_jets, variable))
+        X = X if X._steps else X._reading_only(())
+        values = X._tabulate(partial(_of_jets, variable, stored))
     values = as_floats(values)
     if values.ndim != 1:
         raise ValueError(f"{variable!r} must be one number for each jet, not {values.shape[1:]}.")
@@ -76,8 +106,14 @@ def _column(table: Any, variable: Any) -> Any:
     )
 
 
-def _of_jets(variable: Any, jets: FlatJets) -> np.ndarray:
-    if field := stored_field(variable, jets.per_jet):
+def _is_stored(variable: Any, jets: FlatJets) -> bool:
+    if stored_field(variable, jets.per_jet):
+        return True
+    return uses_stored_axis(variable, stored_axis(jets).shape[1])
+
+
+def _of_jets(variable: Any, stored: bool | None, jets: FlatJets) -> np.ndarray:
+    if stored is not False and (field := stored_field(variable, jets.per_jet)):
         return jets.jet_column(field)
     # Not at the top, because metrics import this module and must load without torch.
     import torch
@@ -89,7 +125,12 @@ def _of_jets(variable: Any, jets: FlatJets) -> np.ndarray:
             f"The jets have no variable {variable!r}. Choose from {list(JET_VARIABLES)} and their "
             f"fields {list(jets.per_jet)}."
         )
-    axis, stored = summed_axis(jets), stored_axis(jets)
-    if stored is not None and uses_stored_axis(variable, stored.shape[1]):
-        axis[:, : stored.shape[1]] = stored
+    axis, given = summed_axis(jets), stored_axis(jets, 0 if stored is False else None)
+    if uses_stored_axis(variable, given.shape[1]):
+        axis[:, : given.shape[1]] = given
+    elif stored and len(jets):
+        raise ValueError(
+            f"This was fitted on jets with a stored {variable!r}, but these have none, and that of "
+            f"their constituents differs. Add the field 'jet_{variable}', or fit without it."
+        )
     return JET_VARIABLES[variable](Particles.of(torch.from_numpy(axis))).numpy()

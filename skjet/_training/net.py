@@ -100,6 +100,12 @@ class TaggerNet(ClassifierMixin, NeuralNet):
             raise FloatingPointError("Training ended with NaN or inf weights. Lower lr.")
         return self
 
+    def __setstate__(self, state: dict) -> None:
+        # torch 2.16 cannot load skorch's format as weights only. It is inside a pickle that is
+        # being run anyway, and ``load_params`` stays restricted.
+        super().__setstate__(state | {"torch_load_kwargs": {"weights_only": False}})
+        self.torch_load_kwargs = state["torch_load_kwargs"]
+
     def save_within_epoch(self) -> None:
         checkpoint = self._checkpoint
         if checkpoint and time.monotonic() - checkpoint.saved_at >= SECONDS_BETWEEN_SAVES:

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skjet._jets.stream import notes_of
 from skjet._training.data import Examples, Source
 from skjet._validation import check_label_column, check_weights
 
@@ -29,15 +28,6 @@ def check_labels(y: Any, n_rows: int, names: tuple[str, str] = ("X", "y")) -> np
         )
     check_classification_targets(y)
     return y
-
-
-def check_weights_given(X: Any, sample_weight: Any) -> None:
-    if sample_weight is None and notes_of(X).get("needs_weights"):
-        raise ValueError(
-            "These jets are meant to be trained on with their weights, without which the tagger "
-            "learns the pT spectrum. Pass sample_weight=X.weight (in a pipeline without routing, "
-            "<step>__sample_weight), or read them with weight=None."
-        )
 
 
 def find_classes(y: np.ndarray) -> np.ndarray:

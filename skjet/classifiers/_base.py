@@ -17,6 +17,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 
+from skjet._jets.variables import weights_of
 from skjet._training.checkpoint import epoch_rows
 from skjet._training.data import Source
 from skjet._training.device import is_present, private_random_state, resolve_device
@@ -203,6 +204,10 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         """The most probable class of each jet."""
         best = self._evaluate("__call__", X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of :meth:`predict`."""
+        return super().score(X, y, weights_of(X, sample_weight))
 
     @property
     def module_(self) -> Any:

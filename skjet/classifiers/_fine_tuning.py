@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
+from skjet._chain import flatten_chain
 from skjet.nn.tagger import Tagger
 
 # What changes how a network trains, but not the function that its weights compute.
@@ -40,7 +39,7 @@ def _resolve_source(classifier: Any) -> Any:
                 f"pretrained={source!r} is neither a file from skjet.save nor one of {PUBLISHED}."
             )
         source = load(source)
-    if (source := unwrap(source)) is classifier:
+    if (source := flatten_chain(source)[-1]) is classifier:
         raise ValueError(
             "A model cannot be its own source. Use warm_start=True, or clone it first."
         )
@@ -82,12 +81,6 @@ def bare_copy(source: Any) -> Any:
     bare = type(source)(**source.architecture_)
     vars(bare).update({name: x for name, x in vars(source).items() if name.endswith("_")})
     return bare
-
-
-def unwrap(source: Any) -> Any:
-    while isinstance(source, Pipeline | FrozenEstimator):
-        source = source[-1] if isinstance(source, Pipeline) else source.estimator
-    return source
 
 
 def inherit_weights(module: Tagger, source: Any, classes: np.ndarray) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skjet._fingerprint import fingerprint
+from skjet._jets.variables import weights_of
 from skjet._training import targets
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Examples
@@ -44,13 +45,14 @@ def fit(
     if source:
         _fine_tuning.check_functions(spec, source)
     y = targets.check_labels(y, len(inputs))
-    targets.check_weights_given(X, sample_weight)
+    sample_weight = weights_of(X, sample_weight)
     classes = classifier.classes_ if warm else targets.find_classes(y)
     training, valid = targets.examples(inputs, y, sample_weight, classes), None
     training.targets = objective.targets
     if X_val is not None:
         valid_inputs, _ = classifier._read(X_val, "X_val", spec, architecture)
         y_val = targets.check_labels(y_val, len(valid_inputs), ("X_val", "y_val"))
+        sample_weight_val = weights_of(X_val, sample_weight_val)
         valid = targets.examples(valid_inputs, y_val, sample_weight_val, classes, "_val")
         valid.targets = objective.targets_val
     elif y_val is not None or sample_weight_val is not None:

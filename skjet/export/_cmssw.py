@@ -13,7 +13,7 @@ from skjet._jets import FlatJets
 from skjet._limits import MAX_PARTICLES
 from skjet.export._feeds import padded, slot_mask
 from skjet.export._graph import Network, PaddedJets
-from skjet.export._onnx import write_together
+from skjet.export._onnx import working_points, write_together
 from skjet.export._plan import Plan
 from skjet.export._runtime import open_session
 from skjet.export._tracing import check_operators, trace
@@ -52,6 +52,8 @@ def to_cmssw(pipeline: Any, folder: str | os.PathLike, X: Any = None, *, opset: 
             "max_length": 1 if name == _JET_INPUT else plan.max_particles or MAX_PARTICLES,
             "var_infos": {variable: _info(scaling) for variable, scaling in variables.items()},
         }
+    if points := working_points(plan):
+        description["working_points"] = points
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     text = json.dumps(description, indent=2).encode()

@@ -12,7 +12,10 @@ AXIS = "jet_p4"
 
 
 def make_feeds(
-    jets: FlatJets, particle_inputs: Sequence[str], jet_inputs: Sequence[str]
+    jets: FlatJets,
+    particle_inputs: Sequence[str],
+    jet_inputs: Sequence[str],
+    axis_columns: int | None = None,
 ) -> dict[str, np.ndarray]:
     mask = slot_mask(jets)
     feeds = {}
@@ -30,11 +33,7 @@ def make_feeds(
                 f"The file needs {name!r}, but the particles have {list(jets.particles)}."
             )
     for name in jet_inputs:
-        values = stored_axis(jets) if name == AXIS else jets.jet_column(name)
-        if values is None:
-            raise ValueError(
-                "The file needs the jets' stored momenta: jet_pt, jet_eta and jet_phi."
-            )
+        values = stored_axis(jets, axis_columns) if name == AXIS else jets.jet_column(name)
         feeds[name] = values.astype(np.float32)
     return feeds
 

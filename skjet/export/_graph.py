@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from skjet._jets.variables import stored_field, uses_stored_axis
+from skjet._jets.variables import stored_field
 from skjet._limits import MAX_PARTICLES
 from skjet.export._feeds import AXIS
 from skjet.meta import DDTClassifier
@@ -88,15 +88,15 @@ class PaddedJets:
         new = self.of(self.packing.masks[0], stacked, {}).particles
         return replace(self, particles=self.particles | new)
 
-    def axis(self, stored: bool) -> Particles:
+    def axis(self, stored_columns: int | None) -> Particles:
         axis = self.total
-        if stored and AXIS in self.per_jet:
-            given = self.per_jet[AXIS].double()
+        if stored_columns != 0 and AXIS in self.per_jet:
+            given = self.per_jet[AXIS][:, :stored_columns].double()
             axis = torch.cat([given, axis[:, given.shape[1] :]], dim=1)
         return Particles.of(axis)
 
-    def variables(self, stored_axis: bool) -> Particles:
-        axis, index = self.axis(stored_axis), self.packing.jet_index
+    def variables(self, stored_columns: int | None) -> Particles:
+        axis, index = self.axis(stored_columns), self.packing.jet_index
 
         def load(name: str) -> Tensor:
             return self.particles[name] if name in self.particles else self.per_jet[name][index]
@@ -104,11 +104,10 @@ class PaddedJets:
         names = {*self.particles, *jet_fields_for_particles(self.per_jet)}
         return Particles(names, load, lambda name: axis[name].float().index_select(0, index))
 
-    def jet_variable(self, variable: str) -> Tensor:
-        if field := stored_field(variable, self.per_jet):
+    def jet_variable(self, variable: str, stored: bool | None) -> Tensor:
+        if stored and (field := stored_field(variable, self.per_jet)):
             return self.per_jet[field].double()
-        columns = self.per_jet[AXIS].shape[1] if AXIS in self.per_jet else 0
-        return JET_VARIABLES[variable](self.axis(uses_stored_axis(variable, columns)))
+        return JET_VARIABLES[variable](self.axis(None if stored else 0))
 
 
 class Network(nn.Module):
@@ -154,11 +153,13 @@ class PipelineGraph(nn.Module):
         shifts, truncated = [], False
         for step in self.steps:
             if isinstance(step, DDTClassifier):
-                shift = shift_at(step.map_, [jets.jet_variable(name) for name in step.variables_])
+                shift = shift_at(
+                    step.map_, list(map(jets.jet_variable, step.variables_, step.stored_))
+                )
                 shifts.append(shift.float()[:, None] * torch.tensor(step.is_signal_).float())
             elif any(step is maker for maker in makers):
                 jets = jets.reselect(_limit(step)) if truncated and _limit(step) else jets
-                variables, truncated = jets.variables(step.jet_axis == "auto"), True
+                variables, truncated = jets.variables(step._axis_columns()), True
                 if isinstance(step, JetImager):
                     jets = jets.with_fields(step._pixels(variables, jets.packing))
                 else:

@@ -123,6 +123,7 @@ def working_points(plan: Plan) -> dict[str, Any]:
                     "signal_factors": signal.tolist(),
                     "background_factors": background.tolist(),
                     "variables": step.variables_,
+                    "stored": step.stored_,
                     "inner_edges": [edges[1:-1].tolist() for edges in step.edges_],
                     "min_log_odds": thresholds.tolist(),
                     **step.performance_[name],

@@ -15,6 +15,17 @@ def _like(value: float, x: Any) -> Any:
     return op.Constant(value=ir.tensor(np.array(value, x.dtype.numpy())))
 
 
+def cosine(x: Any) -> Any:
+    """Older runtimes have no Cos in float64."""
+    return op.Sin(op.Add(x, _like(math.pi / 2, x))) if x.dtype == ir.DataType.DOUBLE else op.Cos(x)
+
+
+def baddbmm(offset: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
+    """Older runtimes fuse a transpose or a scalar into the product, and lack that in float64."""
+    scaled = op.Mul(b, op.Expand(_like(alpha, b), op.Shape(b)))
+    return op.Add(op.MatMul(a, scaled), op.Mul(offset, _like(beta, offset)))
+
+
 def atan2(y: Any, x: Any) -> Any:
     """There is no Atan in float64, so a Newton step refines that of float32."""
     zero = _like(0, y)
@@ -22,7 +33,7 @@ def atan2(y: Any, x: Any) -> Any:
     half_turn = op.Where(op.Less(y, zero), _like(-math.pi, y), _like(math.pi, y))
     angle = op.Cast(op.Atan(op.Cast(op.Div(y, x), to=ir.DataType.FLOAT)), to=y.dtype)
     angle = op.Add(angle, op.Where(op.Less(x, zero), half_turn, zero))
-    sin, cos = op.Sin(angle), op.Sin(op.Add(angle, _like(math.pi / 2, y)))
+    sin, cos = op.Sin(angle), cosine(angle)
     across = op.Sub(op.Mul(y, cos), op.Mul(x, sin))
     return op.Add(angle, op.Div(across, op.Add(op.Mul(x, cos), op.Mul(y, sin))))
 
@@ -48,6 +59,8 @@ def attention(query: Any, key: Any, value: Any, attn_mask: Any, dropout_p: float
 
 TRANSLATIONS: dict[Any, Any] = {
     torch.ops.aten.atan2.default: atan2,
+    torch.ops.aten.baddbmm.default: baddbmm,
+    torch.ops.aten.cos.default: cosine,
     torch.ops.aten.gelu.default: gelu,
     torch.ops.aten.scaled_dot_product_attention.default: attention,
 }

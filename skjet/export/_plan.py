@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from skjet.meta import DDTClassifier
 from skjet.meta._base import MetaClassifier
 from skjet.physics import P4
 from skjet.preprocessing import JetConstituentFeaturizer, JetImager, PairwiseInteractionEncoder
+from skjet.preprocessing._base import AxisTransformer
 
 _EXPORTABLE = JetConstituentFeaturizer | JetImager | PairwiseInteractionEncoder | MetaClassifier
 _TOLERANCE = 1e-3  # on log-probabilities, relative to one plus the largest in size
@@ -74,13 +76,17 @@ class Plan:
     @cached_property
     def jet_inputs(self) -> list[str]:
         fields = {*self.transformed.notes.get("fields_read", ()), *self.network.jet_features}
-        variables = [stored_field(n, self.jets.per_jet) for s in self.shifts for n in s.variables_]
+        variables = [
+            stored_field(name, self.jets.per_jet)
+            for step in self.shifts
+            for name in compress(step.variables_, step.stored_)
+        ]
         names = [name for name in sorted(self.jets.per_jet) if name in (*fields, *variables)]
         names = [name for name in names if name not in self.particle_inputs]
         uses_axis = None in variables or any(
-            getattr(s, "jet_axis", "") == "auto" for s in self.steps
+            step._axis_columns() != 0 for step in self.steps if isinstance(step, AxisTransformer)
         )
-        return [AXIS] * (uses_axis and stored_axis(self.jets) is not None) + names
+        return [AXIS] * (uses_axis and stored_axis(self.jets).shape[1] > 0) + names
 
     def transform(self, jets: FlatJets) -> tuple[FlatJets, Any]:
         """The jets as they reach the network, and what DDT subtracts from its logits."""

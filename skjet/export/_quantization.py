@@ -48,7 +48,7 @@ def to_int8(
     opset : int, default=18
     **report_options
         ``signal``, ``background`` and ``signal_efficiency``, for
-        :func:`skjet.metrics.tagging_report`.
+        :func:`skjet.metrics.tagging_report`. The classes default to those of any working points.
 
     Returns
     -------
@@ -57,14 +57,16 @@ def to_int8(
     """
     jets = Labelled.checked(X, y, sample_weight)
     plan = Plan(pipeline, jets.X)
+    points = [step for step in plan.steps if isinstance(step, WorkingPointClassifier)]
+    if points and not report_options.keys() & {"signal", "background"}:
+        report_options["signal"], report_options["background"] = points[0].discriminant_
 
     def evaluate(probabilities: np.ndarray) -> tuple[pd.Series, dict[str, dict[str, float]]]:
         options = {"classes": plan.classifier.classes_} | report_options
         row = tagging_report({"": probabilities}, None, jets.y, jets.weight, **options).iloc[0]
         rates: dict[str, dict[str, float]] = {}
-        for step in plan.steps[::-1]:
-            if isinstance(step, WorkingPointClassifier):
-                rates |= step._rates(jets, np.log(probabilities + np.finfo(float).tiny))
+        for step in points[::-1]:
+            rates |= step._rates(jets, np.log(probabilities + np.finfo(float).tiny))
         named = {f"{name}_{kind}": x for name, point in rates.items() for kind, x in point.items()}
         return pd.concat([row, pd.Series(named, dtype=float)]), rates
 

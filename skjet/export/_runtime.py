@@ -10,7 +10,7 @@ from scipy.special import softmax
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.stream import FileBackedJets
 from skjet._optional import import_optional
-from skjet.export._feeds import make_feeds
+from skjet.export._feeds import AXIS, make_feeds
 
 METADATA_KEY = "skjet"
 
@@ -46,6 +46,8 @@ class OnnxTagger:
             raise ValueError("This ONNX file does not come from skjet.export.to_onnx or to_int8.")
         self.metadata_ = json.loads(entries[METADATA_KEY])
         self.classes_ = np.array(self.metadata_["classes"])
+        shapes = {value.name: value.shape for value in self.session_.get_inputs()}
+        self._axis_columns = shapes[AXIS][1] if AXIS in shapes else 0
 
     def feeds(self, X: Any) -> dict[str, np.ndarray]:
         """The file's inputs for these jets, padded to the longest."""
@@ -65,7 +67,8 @@ class OnnxTagger:
         return self.classes_[self._logits(X).argmax(axis=1)]
 
     def _feeds(self, jets: FlatJets) -> dict[str, np.ndarray]:
-        return make_feeds(jets, self.metadata_["particle_inputs"], self.metadata_["jet_inputs"])
+        inputs = self.metadata_["particle_inputs"], self.metadata_["jet_inputs"]
+        return make_feeds(jets, *inputs, self._axis_columns)
 
     def _logits(self, X: Any) -> np.ndarray:
         return (

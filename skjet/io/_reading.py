@@ -74,13 +74,14 @@ def open_jets(
         The column of each field, where the names are not recognised:
         ``{"pt": "trk_pt", "eta": "trk_eta", "phi": "trk_phi", "jet_mass": "m"}``.
         The field ``"mask"`` is false for padding. With a whole momentum of the particles, only
-        these fields are read; otherwise they add to the recognised ones.
+        their energy and the jet's momentum are still looked for; otherwise all that is recognised.
     keep : str or sequence of str, default=()
         Further columns to read, by name or pattern.
     label : str, list of str or None, default="auto"
         A column, or one-hot columns.
     weight : str or None, default="auto"
-        The column that becomes ``X.weight``.
+        The column that becomes ``X.weight``. If you name it, it is the default ``sample_weight``
+        of skjet's classifiers, scorers, reports and plots.
     tree : str, optional
         The ROOT tree or HDF5 group, where there are several.
     momentum_unit : {"GeV", "MeV", "TeV"}, optional
@@ -122,8 +123,8 @@ def open_jets(
     if not files:
         raise ValueError("All the files are empty.")
     notes: dict[str, Any] = {}
-    if files[0].layout.needs_weights and weight is not None:
-        notes["needs_weights"] = True
+    if weight is not None and (weight != "auto" or files[0].layout.needs_weights):
+        notes["weighted"] = True
     if files[0].jets_per_event is not None:
         notes["jets_per_event"] = np.concatenate([file.jets_per_event for file in files])
     X = FileBackedJets(Blocks(files), int(buffer_size), notes)

@@ -9,10 +9,12 @@ import awkward as ak
 import numpy as np
 import uproot
 from joblib import Parallel, delayed
+from scipy.special import softmax
 
 from skjet._atomic import replacing
 from skjet.io._events import jets_per_event, to_events
 from skjet.io._reading import Paths, expand, open_jets
+from skjet.metrics._discriminant import class_scores
 
 _SUFFIXES = (".root", ".parquet")
 _ENTRIES_PER_BASKET = 1 << 18
@@ -70,8 +72,9 @@ def score_files(
 ) -> list[Path]:
     """Write the probabilities of each file's jets to ``<folder>/<name>_scores<suffix>``.
 
-    The columns are ``score_<class>``, as :func:`write_scores` lays them out. The files are shared
-    out by joblib, so ``joblib.parallel_config(backend="dask")`` runs them on a Dask cluster.
+    The columns are ``score_<class>`` and, for working points, ``passes_<name>``, as
+    :func:`write_scores` lays them out. The files are shared out by joblib, so
+    ``joblib.parallel_config(backend="dask")`` runs them on a Dask cluster.
 
     Parameters
     ----------
@@ -109,9 +112,17 @@ def score_files(
 
 def _score_file(estimator: Any, url: str, output: Path, options: dict[str, Any]) -> None:
     X, _ = open_jets(url, **options)
-    classes = estimator.classes_
-    probabilities = estimator.predict_proba(X) if len(X) else np.empty((0, len(classes)))
+    classes, passes = estimator.classes_, {}
+    if not len(X):
+        probabilities = np.empty((0, len(classes)))
+        passes = {name: np.empty(0, bool) for name in getattr(estimator, "thresholds_", ())}
+    elif hasattr(estimator, "passes"):
+        logits = class_scores(estimator, X)  # once, for both
+        probabilities, passes = softmax(logits, axis=1), estimator._passes(X, logits)
+    else:
+        probabilities = estimator.predict_proba(X)
     scores = {f"score_{name}": p for name, p in zip(classes, probabilities.T, strict=True)}
+    scores |= {f"passes_{name}": passed for name, passed in passes.items()}
     write_scores(output, X, scores, overwrite=True)
 
 

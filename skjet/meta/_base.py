@@ -1,5 +1,6 @@
 """What the estimators around a classifier share."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,8 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from skjet._archive.state import PlainState
 from skjet._jets import as_jets
-from skjet._training.targets import check_labels, check_weights_given
+from skjet._jets.variables import weights_of
+from skjet._training.targets import check_labels
 from skjet._validation import check_weights
 from skjet.classifiers import NetworkClassifier, _fitting
 
@@ -36,6 +38,7 @@ class Labelled:
     def checked(cls, X: Any, y: Any, weight: Any, suffix: str = "") -> "Labelled":
         X = as_jets(X) if isinstance(X, Mapping | ak.Array) else X  # which splitters can index
         y = check_labels(y, _num_samples(X), (f"X{suffix}", f"y{suffix}"))
+        weight = weights_of(X, weight)
         return cls(
             X,
             y,
@@ -85,7 +88,6 @@ class MetaClassifier(PlainState, ClassifierMixin, MetaEstimatorMixin, BaseEstima
         transformers, whether or not metadata routing is on.
         """
         self._validate_params()
-        check_weights_given(X, sample_weight)
         if X_val is None and (y_val is not None or sample_weight_val is not None):
             raise ValueError("y_val and sample_weight_val need X_val. Pass it too.")
         valid = None if X_val is None else Labelled.checked(X_val, y_val, sample_weight_val, "_val")
@@ -115,6 +117,10 @@ class MetaClassifier(PlainState, ClassifierMixin, MetaEstimatorMixin, BaseEstima
         """The decision function of the fitted classifier."""
         return self._inner().decision_function(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of :meth:`predict`."""
+        return super().score(X, y, weights_of(X, sample_weight))
+
     def _inner(self) -> Any:
         check_is_fitted(self, "estimator_")
         return self.estimator_
@@ -132,6 +138,12 @@ class MetaClassifier(PlainState, ClassifierMixin, MetaEstimatorMixin, BaseEstima
         """A fitted classifier, and jets that it has not seen."""
         if isinstance(self.estimator, FrozenEstimator):
             return self.estimator.estimator, train
+        if hasattr(self.estimator, "classes_"):
+            warnings.warn(
+                f"{type(self).__name__} trains a new clone of the fitted classifier. To keep its "
+                "training, wrap it in sklearn.frozen.FrozenEstimator.",
+                stacklevel=4,
+            )
         options = {"test_size": fraction, "stratify": train.y, "random_state": random_state}
         seen, unseen = map(np.sort, train_test_split(np.arange(len(train.y)), **options))
         return self._fit_inner(train.take(seen), valid), train.take(unseen)

@@ -11,11 +11,9 @@ from scipy.special import softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
-from skjet._jets import flatten_jets
-from skjet._jets.axis import describe_fields
-from skjet._jets.variables import is_table, jet_variable
+from skjet._jets.variables import as_in_fit, jet_variable
 from skjet.meta._base import Labelled, MetaClassifier
-from skjet.meta._working_points import check_before_training, threshold, warn_if_missed
+from skjet.meta._working_points import check_before_training, sources, threshold, warn_if_missed
 from skjet.metrics._binning import bin_index, make_edges, per_variable
 from skjet.metrics._discriminant import class_factors, class_scores, log_odds
 from skjet.metrics._labels import members
@@ -70,6 +68,7 @@ class DDTClassifier(MetaClassifier):
 
     if TYPE_CHECKING:  # at run time these would become parameters
         variables_: list = field(init=False)
+        stored_: list[bool | None] = field(init=False)
         is_signal_: np.ndarray = field(init=False)
         map_: Grid = field(init=False)
 
@@ -83,7 +82,7 @@ class DDTClassifier(MetaClassifier):
     def shift(self, X: Any) -> np.ndarray:
         """What is subtracted from each jet's ln(p_S/p_B)."""
         self._inner()
-        return _shifts(self.map_, [jet_variable(X, variable) for variable in self.variables_])
+        return _shifts(self.map_, as_in_fit(X, self.variables_, self.stored_))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Log-probabilities up to a constant; for two classes, the log-odds of ``classes_[1]``."""
@@ -132,13 +131,11 @@ class DDTClassifier(MetaClassifier):
                 ]
             left = Sample(scores.score - _shifts(grid, [c.score for c in columns]), jets.weight)
         warn_if_missed(float(left.efficiency(Cut(0.0, 0.0))), self.mistag_rate, "DDT")
-        sample = jets.take(np.arange(1)).X
         return {
             "estimator_": estimator,
-            "variables_": variables,
+            **sources(jets, variables),
             "is_signal_": is_signal,
             "map_": grid,
-            "fields_in_": None if is_table(sample) else describe_fields(flatten_jets(sample)),
         }
 
 

@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from skjet._archive.state import PlainState
-from skjet._jets.variables import jet_variable
+from skjet._jets.variables import are_stored, as_in_fit, jet_variable
 from skjet.meta._base import Labelled, MetaClassifier
 from skjet.metrics._binning import grid_index, grid_shape, make_edges, per_variable
 from skjet.metrics._sample import Sample
@@ -91,6 +91,7 @@ class JetReweighter(PlainState, BaseEstimator):
         factors = np.zeros_like(shares)
         factors[:, used] = target[used] / target[used].sum() / shares[:, used]
         self.classes_, self.variables_, self.edges_ = classes, variables, edges
+        self.stored_ = are_stored(jets.X, variables)
         self.factors_ = factors.reshape(len(classes), *grid_shape(edges))
         return self
 
@@ -100,7 +101,7 @@ class JetReweighter(PlainState, BaseEstimator):
         jets = Labelled.checked(X, y, sample_weight)
         if unknown := set(np.unique(jets.y).tolist()) - set(self.classes_.tolist()):
             raise ValueError(f"y has labels {unknown} that are not among {self.classes_.tolist()}.")
-        cell = grid_index([jet_variable(jets.X, v) for v in self.variables_], self.edges_)
+        cell = grid_index(as_in_fit(jets.X, self.variables_, self.stored_), self.edges_)
         factors = self.factors_.reshape(len(self.classes_), -1)
         return jets.weight * factors[np.searchsorted(self.classes_, jets.y), cell]
 

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils._param_validation import Interval
 
-from skjet._jets.variables import jet_variable
+from skjet._jets import flatten_jets
+from skjet._jets.axis import describe_fields
+from skjet._jets.variables import are_stored, as_in_fit, is_table, jet_variable
 from skjet.meta._base import Labelled, MetaClassifier
 from skjet.metrics._binning import grid_index, grid_shape, make_edges, per_variable
 from skjet.metrics._discriminant import class_factors, class_scores, log_odds, log_ratio
@@ -80,6 +82,7 @@ class WorkingPointClassifier(MetaClassifier):
     if TYPE_CHECKING:  # at run time these would become parameters
         discriminant_: tuple[Any, Any] = field(init=False)
         variables_: list = field(init=False)
+        stored_: list[bool | None] = field(init=False)
         edges_: list[np.ndarray] = field(init=False)
         thresholds_: dict[str, np.ndarray] = field(init=False)
 
@@ -111,7 +114,7 @@ class WorkingPointClassifier(MetaClassifier):
 
     def _passes(self, X: Any, scores: np.ndarray) -> dict[str, np.ndarray]:
         score = log_ratio(scores, self.classes_, *self.discriminant_)
-        cell = _cells([jet_variable(X, v) for v in self.variables_], self.edges_, len(score))
+        cell = _cells(as_in_fit(X, self.variables_, self.stored_), self.edges_, len(score))
         return {name: score >= cuts.ravel()[cell] for name, cuts in self.thresholds_.items()}
 
     def _rates(self, jets: Labelled, scores: np.ndarray) -> dict[str, dict[str, float]]:
@@ -167,7 +170,7 @@ class WorkingPointClassifier(MetaClassifier):
         return {
             "estimator_": estimator,
             "discriminant_": classes,
-            "variables_": variables,
+            **sources(jets, variables),
             "edges_": edges,
             "thresholds_": thresholds,
             "performance_": performance,
@@ -179,6 +182,16 @@ def check_before_training(settings: Any, train: Labelled, variables: list) -> No
     members(train.y, settings.signal, settings.background)
     for variable in variables:
         jet_variable(train.take(np.arange(1)).X, variable)
+
+
+def sources(jets: Labelled, variables: list) -> dict[str, Any]:
+    """The fitted attributes that say what thresholds were set on, which an export reads too."""
+    X = jets.take(np.arange(1)).X
+    return {
+        "variables_": variables,
+        "stored_": are_stored(X, variables),
+        "fields_in_": None if is_table(X) else describe_fields(flatten_jets(X)),
+    }
 
 
 def threshold(sample: Sample, rate: float, is_mistag: bool, where: str) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from skjet._jets.variables import weights_of
 from skjet._validation import check_label_column, check_weights
 from skjet.metrics._discriminant import class_scores, log_ratio, logarithms
 from skjet.metrics._labels import as_list, resolve_classes
@@ -65,7 +66,7 @@ def tagging_report(
     [0.5, 2.0]
     """
     y = check_label_column(y)
-    weight, labels = check_weights(sample_weight, len(y)), np.unique(y)
+    weight, labels = check_weights(weights_of(X, sample_weight), len(y)), np.unique(y)
     points, background = _points(labels, signal, background, signal_efficiency)
     taggers = taggers if isinstance(taggers, Mapping) else {_name(taggers): taggers}
     rows = {}

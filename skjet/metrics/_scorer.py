@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skjet._jets.variables import jet_variable
+from skjet._jets.variables import jet_variable, weights_of
 from skjet.metrics._discriminant import log_odds
 from skjet.metrics._labels import resolve_classes
 from skjet.metrics._rejection import (
@@ -100,12 +100,15 @@ class Scorer:
         return self.metric(
             y_true,
             log_odds(estimator, X, self.signal, self.background),
-            sample_weight=sample_weight,
+            sample_weight=self._weights(X, sample_weight),
             signal=signal,
             background=self.background,
             **self.options,
             **{name: jet_variable(X, variable) for name, variable in self.variables.items()},
         )
+
+    def _weights(self, X: Any, sample_weight: Any) -> Any:
+        return sample_weight if self.weight_request is False else weights_of(X, sample_weight)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
         """Turn weighting off with False, or give the name under which the weights are routed."""

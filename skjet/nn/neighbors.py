@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from skjet._limits import MAX_PARTICLES
 from skjet.nn.packing import Packing, full_precision, without_autocast
+from skjet.nn.padded import PaddedPacking
 
 _FAR = 1e30
 
@@ -16,7 +17,7 @@ def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor:
     Where a jet has too few, the rest are ``n_particles``.
     """
     points = points.detach().double() if points.is_cpu else full_precision(points.detach())
-    if torch.compiler.is_exporting():
+    if isinstance(packing, PaddedPacking):
         return _in_graph(packing.pad(points)[0], packing, k)
     groups = zip(packing.pad(points), packing.masks, packing.split(packing.rows), strict=True)
     with without_autocast(points):

@@ -208,11 +208,8 @@ def full_precision(x: Tensor) -> Tensor:
 
 def without_autocast(x: Tensor) -> AbstractContextManager:
     """For geometry, which half precision would ruin."""
-    return (
-        nullcontext()
-        if x.is_meta or torch.compiler.is_exporting()
-        else torch.autocast(x.device.type, enabled=False)
-    )
+    active = not x.is_meta and torch.is_autocast_enabled(x.device.type)
+    return torch.autocast(x.device.type, enabled=False) if active else nullcontext()
 
 
 def _group(counts: list[int], max_pairs: int) -> Iterator[tuple[int, int]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skjet._jets.variables import weights_of
 from skjet._optional import import_optional
 from skjet.metrics._binning import bin_index
 from skjet.metrics._discriminant import log_odds
@@ -55,6 +56,10 @@ def by_name(values: Any, default: str = "") -> dict[Any, Any]:
 
 def scores_of(estimators: Any, X: Any, signal: Any, background: Any) -> dict[Any, np.ndarray]:
     return {n: log_odds(e, X, signal, background) for n, e in by_name(estimators).items()}
+
+
+def weighted(X: Any, options: dict[str, Any]) -> dict[str, Any]:
+    return options | {"sample_weight": weights_of(X, options.get("sample_weight"))}
 
 
 def legend(ax: Any, **options: Any) -> None:

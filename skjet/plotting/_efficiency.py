@@ -11,7 +11,7 @@ from skjet.metrics._discriminant import log_odds
 from skjet.metrics._sample import Cut, effective_trials, split
 from skjet.metrics._sculpting import place_cut, split_variable
 from skjet.metrics._uncertainty import wilson
-from skjet.plotting._common import axis_label, histogram, legend, one_axes, text
+from skjet.plotting._common import axis_label, histogram, legend, one_axes, text, weighted
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ class EfficiencyDisplay:
             "background": background,
             "xlabel": axis_label(variable),
         } | options
-        return cls.from_predictions(y, score, jet_variable(X, variable), **options)
+        return cls.from_predictions(y, score, jet_variable(X, variable), **weighted(X, options))
 
     @classmethod
     def from_predictions(

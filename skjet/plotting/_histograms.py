@@ -21,6 +21,7 @@ from skjet.plotting._common import (
     one_axes,
     scores_of,
     text,
+    weighted,
 )
 
 _SATURATED = 700  # log-odds from a probability of zero, as forests give
@@ -58,7 +59,7 @@ class ScoreDistributionDisplay:
         score = log_odds(estimator, X, signal, background)
         if (usual := score[np.abs(score) < _SATURATED]).size:
             score = score.clip(usual.min(), usual.max())
-        return cls.from_predictions(y, score, **options)
+        return cls.from_predictions(y, score, **weighted(X, options))
 
     @classmethod
     def from_predictions(
@@ -139,7 +140,7 @@ class MassSculptingDisplay:
             "xlabel": axis_label(variable),
         } | options
         scores = scores_of(estimator, X, signal, background)
-        return cls.from_predictions(y, scores, jet_variable(X, variable), **options)
+        return cls.from_predictions(y, scores, jet_variable(X, variable), **weighted(X, options))
 
     @classmethod
     def from_predictions(

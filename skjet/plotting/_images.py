@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from skjet._jets import as_jets
 from skjet._jets.stream import FileBackedJets
+from skjet._jets.variables import weights_of
 from skjet._validation import check_label_column, check_weights
 from skjet.plotting._common import DELTA_ETA, DELTA_PHI, pyplot, text
 from skjet.preprocessing import JetImager
@@ -60,7 +61,8 @@ class JetImageDisplay:
         labels, index = np.unique(check_label_column(y), return_inverse=True)
         if len(index) != len(X):
             raise ValueError(f"X has {len(X)} jets but y has {len(index)} labels.")
-        weight, sums = check_weights(sample_weight, len(X)), np.zeros((imager.size**2, len(labels)))
+        weight = check_weights(weights_of(X, sample_weight), len(X))
+        sums = np.zeros((imager.size**2, len(labels)))
         for start in range(0, len(X), _JETS_PER_CHUNK):
             rows = slice(start, start + _JETS_PER_CHUNK)
             sums += imager.transform(X[rows]).T @ (

@@ -7,7 +7,7 @@ import numpy as np
 
 from skjet.metrics._sample import ROUNDING, split
 from skjet.metrics._uncertainty import ONE_SIGMA, mistag_interval
-from skjet.plotting._common import axes_with_ratio, by_name, legend, scores_of, text
+from skjet.plotting._common import axes_with_ratio, by_name, legend, scores_of, text, weighted
 
 _MIN_PASSING = 3  # effective background jets; a curve ends where fewer are left
 
@@ -43,7 +43,9 @@ class RejectionCurveDisplay:
     ) -> Self:
         """Plot a fitted classifier, or a dict of them by name. See :meth:`from_predictions`."""
         scores = scores_of(estimator, X, signal, background)
-        return cls.from_predictions(y, scores, signal=signal, background=background, **options)
+        return cls.from_predictions(
+            y, scores, signal=signal, background=background, **weighted(X, options)
+        )
 
     @classmethod
     def from_predictions(

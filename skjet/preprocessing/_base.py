@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skjet._archive.state import PlainState
 from skjet._jets import FlatJets, flatten_jets
-from skjet._jets.axis import describe_fields
+from skjet._jets.axis import describe_fields, stored_axis
 from skjet._jets.stream import FileBackedJets, Jets, on_sample
 
 
@@ -75,6 +75,20 @@ class JaggedTransformer(JetTransformer):
     def set_output(self, *, transform: str | None = None) -> Self:
         """Accept the request and ignore it."""
         return self
+
+
+class AxisTransformer(JaggedTransformer):
+    """One that measures particles from the jet axis, and keeps to the kind that ``fit`` saw."""
+
+    jet_axis: str
+
+    def _fit(self, jets: Jets) -> None:
+        wanted = None if self.jet_axis == "auto" else 0
+        self.axis_columns_ = on_sample(jets, lambda some: stored_axis(some, wanted).shape[1])
+
+    def _axis_columns(self) -> int | None:
+        """Of the stored momentum. Without a fit, as for imported weights, all that there are."""
+        return getattr(self, "axis_columns_", None) if self.jet_axis == "auto" else 0
 
 
 def _converted(X: Any) -> Jets:

@@ -25,7 +25,7 @@ from skjet.physics.features import (
     Particles,
     Scaling,
 )
-from skjet.preprocessing._base import JaggedTransformer
+from skjet.preprocessing._base import AxisTransformer
 from skjet.preprocessing._named import name_features, note_functions
 from skjet.preprocessing._selection import Selection, add_fields, select
 
@@ -33,7 +33,7 @@ Formula = Callable[[Particles], Tensor]
 
 
 @dataclass(repr=False, eq=False)
-class JetConstituentFeaturizer(JaggedTransformer):
+class JetConstituentFeaturizer(AxisTransformer):
     """Keep each jet's hardest particles and compute their input features.
 
     The output is the canonical array with particles by falling pT and two more fields on each:
@@ -53,7 +53,8 @@ class JetConstituentFeaturizer(JaggedTransformer):
         continuous feature's mean and standard deviation in ``fit``, clipped to ±5.
     jet_axis : {"auto", "constituents"}, default="auto"
         ``"auto"`` uses a stored jet momentum (such as ``jet_pt, jet_eta, jet_phi``) where there
-        is one. Otherwise the axis is the sum of all constituents, before truncation.
+        is one. Otherwise the axis is the sum of all constituents, before truncation. Once fitted,
+        it keeps to the kind that ``fit`` saw.
 
     Attributes
     ----------
@@ -103,6 +104,7 @@ class JetConstituentFeaturizer(JaggedTransformer):
         return [[n, *s] for n, s in zip(self._formulas(), self._scalings(), strict=True)]
 
     def _fit(self, jets: Jets) -> None:
+        super()._fit(jets)
         if self.scaling != "learned":
             return
         moments = [row for rows in on_chunks(jets, self._moments) for row in rows]
@@ -116,7 +118,7 @@ class JetConstituentFeaturizer(JaggedTransformer):
     def _moments(self, jets: FlatJets) -> list[tuple[int, np.ndarray, np.ndarray]]:
         """The size, means and variances of each chunk of particles."""
         moments = []
-        for selection in select(jets, self.max_particles, self.jet_axis):
+        for selection in select(jets, self.max_particles, self._axis_columns()):
             if size := selection.jets.offsets[-1]:
                 columns = self._columns(selection.variables(), selection)
                 variance, mean = torch.var_mean(torch.stack(columns).double(), dim=1, correction=0)
@@ -125,7 +127,7 @@ class JetConstituentFeaturizer(JaggedTransformer):
 
     def _transform(self, jets: FlatJets) -> FlatJets:
         jets = add_fields(
-            jets, self.max_particles, self.jet_axis, lambda s: self._fields(s.variables(), s)
+            jets, self.max_particles, self._axis_columns(), lambda s: self._fields(s.variables(), s)
         )
         notes = note_functions(jets.notes, "features", self._formulas())
         return replace(jets, notes=notes | {"features": self._description()})

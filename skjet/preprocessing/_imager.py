@@ -15,12 +15,12 @@ from skjet._limits import MAX_VALUES
 from skjet.nn.packing import Packing
 from skjet.physics import images
 from skjet.physics.features import MissingFieldError, Particles
-from skjet.preprocessing._base import JaggedTransformer
+from skjet.preprocessing._base import AxisTransformer
 from skjet.preprocessing._selection import Selection, add_fields
 
 
 @dataclass(repr=False, eq=False)
-class JetImager(JaggedTransformer):
+class JetImager(AxisTransformer):
     """Turn jets into images in (Δη, Δφ) around the jet axis.
 
     By default each particle only notes its pixel, and :class:`ResNeXtClassifier` paints one batch
@@ -97,7 +97,7 @@ class JetImager(JaggedTransformer):
             )
 
     def _transform(self, jets: FlatJets) -> Any:
-        jets = add_fields(jets, None, self.jet_axis, self._pixels_of)
+        jets = add_fields(jets, None, self._axis_columns(), self._pixels_of)
         if self.output == "jets":
             settings = self.get_params() | {"channels": list(self.channels)}
             image = {k: v for k, v in settings.items() if k not in ("output", "jet_axis")}

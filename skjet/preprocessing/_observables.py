@@ -76,7 +76,7 @@ class JetObservables(JetTransformer):
                 f"limited to {_MAX_CORRELATOR_PARTICLES}. Leave {_CORRELATORS} out of observables."
             )
         table = np.empty((len(jets), len(names)))
-        for selection in select(jets, None, "constituents"):
+        for selection in select(jets, None, axis_columns=0):
             columns = _sums(selection)
             if not set(names) <= set(_SUMS):
                 columns |= self._substructure(selection.jets, set(names))

@@ -70,13 +70,15 @@ class Selection:
         return torch.from_numpy(values.astype(np.int64 if name == "pdgId" else np.float32))
 
 
-def select(jets: FlatJets, max_particles: int | None, jet_axis: str) -> Iterator[Selection]:
-    stored = stored_axis(jets) if jet_axis == "auto" else None
+def select(
+    jets: FlatJets, max_particles: int | None, axis_columns: int | None
+) -> Iterator[Selection]:
+    stored = stored_axis(jets, axis_columns)
     for rows in jets.chunks(_CHUNK):
         chunk = jets.take(np.arange(rows.start, rows.stop))
         counts, axis = chunk.counts, (summed := summed_axis(chunk))
         _check_units(axis, rows.start)
-        if stored is not None:
+        if stored.shape[1]:
             axis = summed.copy()
             axis[:, : stored.shape[1]] = stored[rows]
             axis[counts == 0] = 0
@@ -94,7 +96,7 @@ def select(jets: FlatJets, max_particles: int | None, jet_axis: str) -> Iterator
 def add_fields(
     jets: FlatJets,
     max_particles: int | None,
-    jet_axis: str,
+    axis_columns: int | None,
     compute: Callable[[Selection], dict[str, Tensor | list[Tensor]]],
 ) -> FlatJets:
     """The selected particles with new fields. A list of tensors becomes one field of vectors."""
@@ -108,7 +110,7 @@ def add_fields(
             fields[name] = np.empty((offsets[-1], *shape), dtype)
         return fields[name]
 
-    for selection in select(jets, max_particles, jet_axis):
+    for selection in select(jets, max_particles, axis_columns):
         rows = slice(
             offsets[selection.first_jet], offsets[selection.first_jet + len(selection.jets)]
         )

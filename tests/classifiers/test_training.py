@@ -78,7 +78,7 @@ def test_the_best_epoch_is_restored_and_patience_stops(X, y):
 
 def test_a_routed_validation_set_is_transformed_and_a_raw_one_refused(X, y):
     with pytest.raises(ValueError, match="X_val has no per-particle features.*transform_input"):
-        tiny_tagger().fit(X, y, net__X_val=X, net__y_val=y)
+        tiny_tagger()[-1].fit(tiny_tagger()[0].transform(X), y, X_val=X, y_val=y)
     with sklearn.config_context(enable_metadata_routing=True):
         tagger = tiny_tagger().set_params(transform_input=["X_val"])
         tagger.fit(X, y, X_val=X[:10], y_val=y[:10], sample_weight=np.ones(96))

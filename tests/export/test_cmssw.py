@@ -4,6 +4,7 @@ import awkward as ak
 import numpy as np
 import pytest
 
+from skjet import WorkingPointClassifier
 from skjet.export import to_cmssw
 from tests.classifiers.taggers import make_tagger
 from tests.export.reader import cmssw_feeds, run
@@ -50,3 +51,10 @@ def test_a_reader_that_knows_only_the_json(X, y, tmp_path, name, inputs):
 def test_other_kinds_of_input_pass_the_check(X, y, tmp_path, name):
     to_cmssw(make_tagger(name).fit(X, y), tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "preprocess.json"]
+
+
+def test_working_points_are_in_the_json(X, y, tmp_path):
+    points = WorkingPointClassifier(make_tagger("pfn"), {"loose": 0.4}, random_state=0).fit(X, y)
+    to_cmssw(points, tmp_path)
+    point = json.loads((tmp_path / "preprocess.json").read_text())["working_points"]["loose"]
+    assert point["min_log_odds"] == points.thresholds_["loose"]

@@ -87,8 +87,19 @@ def test_a_stored_axis_and_flags_are_inputs_if_the_fit_used_them(X, y, path):
     assert exported.metadata_["jet_inputs"] == ["jet_p4"]
     assert {"isMuon", "d0err"} < set(exported.metadata_["particle_inputs"])
     np.testing.assert_allclose(exported.predict_proba(jets), tagger.predict_proba(jets), atol=2e-5)
-    with pytest.raises(ValueError, match="stored momenta"):
+    with pytest.raises(ValueError, match="stored momentum"):
         exported.predict_proba(jets.constituents)
+
+
+def test_imported_weights_take_the_axis_that_their_working_points_were_set_with(X, y, path):
+    jets = skjet.as_jets(jetclass_columns(X, "QCD"))
+    jets["jet_pt"] = jets.jet_pt * 1.2
+    imported = make_pipeline(skjet.JetConstituentFeaturizer(), make_tagger("pfn").fit(X, y)[-1])
+    points = skjet.WorkingPointClassifier(FrozenEstimator(imported), 0.3).fit(jets, y)
+    to_onnx(points, path)
+    np.testing.assert_allclose(
+        OnnxTagger(path).predict_proba(jets), points.predict_proba(jets), atol=2e-5
+    )
 
 
 def test_aligned_images_after_a_featurizer(X, y, path):
@@ -164,3 +175,9 @@ def test_an_export_that_disagrees_leaves_the_old_file(X, y, path):
 def test_foreign_steps_are_refused(X, y, path):
     with pytest.raises(TypeError, match="FunctionTransformer"):
         to_onnx(make_pipeline(FunctionTransformer(), tiny_tagger()).fit(X, y), path)
+
+
+def test_a_failed_write_names_its_own_file(X, y, path):
+    with pytest.raises(FileNotFoundError, match="absent.cases.json"):
+        to_onnx(make_tagger("pfn").fit(X, y), path, reference=path.parent / "absent/cases.json")
+    assert not list(path.parent.iterdir())

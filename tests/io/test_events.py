@@ -7,7 +7,7 @@ import uproot
 import vector
 from sklearn.model_selection import GroupKFold
 
-from skjet import as_jets
+from skjet import WorkingPointClassifier, as_jets
 from skjet.io import from_events, open_jets, read_jets, score_files, to_events, write_scores
 from skjet.pretrained import JETCLASS_CLASSES, from_weaver
 from tests.helpers import data_file, flat, tiny_tagger
@@ -179,6 +179,14 @@ def test_scores_are_written_in_the_nesting_of_their_files(X, y, jets, tmp_path, 
     )
     assert flat(read(path).ok).tolist() == [False, *[True] * 7]
     np.testing.assert_array_equal(flat(read(path).s), [np.nan, *[1] * 7])
+
+
+def test_score_files_writes_who_passes_a_working_point(X, y, tmp_path):
+    points = WorkingPointClassifier(tiny_tagger(), {"loose": 0.4}, random_state=0).fit(X, y)
+    ak.to_parquet(X, tmp_path / "a")
+    (path,) = score_files(points, tmp_path / "a", tmp_path, suffix=".parquet")
+    assert ak.from_parquet(path).passes_loose.tolist() == points.passes(X).loose.tolist()
+    np.testing.assert_allclose(ak.from_parquet(path).score_1, points.predict_proba(X)[:, 1])
 
 
 REAL = [

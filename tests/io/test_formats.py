@@ -100,9 +100,10 @@ def test_atlas_is_converted_from_mev_and_needs_its_weights(X, y, tmp_path, weigh
     assert_same_momenta(jets, X)
     np.testing.assert_allclose(jets.jet_mass, jet.mass, rtol=1e-6)
     assert (found.tolist(), jets.weight.tolist()) == (y.tolist(), weight.tolist())
-    with pytest.raises(ValueError, match="sample_weight=X.weight"):
-        tiny_tagger().fit(jets, found)
-    tiny_tagger().fit(jets, found, net__sample_weight=jets.weight)
+    np.testing.assert_array_equal(
+        tiny_tagger().fit(jets, found).predict_proba(jets),
+        tiny_tagger().fit(jets, found, net__sample_weight=weight).predict_proba(jets),
+    )
     assert "weight" not in read_jets(path, weight=None)[0].fields
 
 
@@ -341,3 +342,28 @@ class TestFilesAsUsersSaveThem:
         (tmp_path / "b").symlink_to(write_root(tmp_path / "a", particles))
         with pytest.raises(ValueError, match="listed 2 times"):
             read_jets(tmp_path / "*")
+
+
+class TestMappedFields:
+    @pytest.fixture
+    def columns(self, X):
+        return {n: x for n, x in jetclass_columns(X, "QCD").items() if not n.startswith("label")}
+
+    @pytest.mark.parametrize("extra", [{}, {"jet_pt": "corrected"}])
+    def test_the_energy_and_the_axis_are_still_found(self, X, columns, tmp_path, extra):
+        path = write_root(tmp_path / "a", columns | {"corrected": columns["jet_pt"] * 1.1})
+        jets, _ = read_jets(path, fields={name: f"part_{name}" for name in THREE} | extra)
+        assert_same_momenta(jets, X)
+        assert jets.constituents.fields == [*THREE, "E"]
+        assert set(jets.fields) == {"constituents", "jet_pt", "jet_eta", "jet_phi", "jet_energy"}
+        np.testing.assert_allclose(jets.jet_pt, columns["jet_pt"] * (1.1 if extra else 1), 1e-6)
+
+    def test_positions_are_not_taken_for_momenta(self, X, tmp_path):
+        columns = {f"vtx_{axis}": X.constituents[f"p{axis}"] for axis in "xyz"}
+        path = write_root(tmp_path / "a", columns | {"trk_PtCorr": X.constituents.E})
+        with pytest.raises(ValueError, match=r"collections \['vtx'\].*fields="):
+            read_jets(path)
+        with pytest.raises(ValueError, match="may be positions"):
+            as_jets(columns)
+        assert_same_momenta(read_jets(path, "vtx")[0], X, THREE)
+        assert_same_momenta(as_jets(columns, collection="vtx"), X, THREE)

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 import skjet
@@ -105,3 +107,25 @@ def test_weights_reach_a_pipeline_inside_a_search(jets):
     search = GridSearchCV(tiny_tagger(), {}, cv=2, scoring=make_rejection_scorer(0.9))
     fits = [skjet.ReweightedClassifier(e, bins=3).fit(*jets) for e in (search, tiny_tagger())]
     np.testing.assert_array_equal(*(fit.predict_proba(jets[0]) for fit in fits))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "result"),
+    [
+        (skjet.DDTClassifier(None, 0.2, variables="pt", bins=2), lambda m, X, y: m.shift(X)),
+        (
+            skjet.WorkingPointClassifier(None, 0.2, variables="pt", bins=2),
+            lambda m, X, y: m.passes(X),
+        ),
+        (skjet.JetReweighter(bins=3), lambda m, X, y: m.weights(X, y)),
+    ],
+)
+def test_variables_keep_coming_from_where_they_did_in_fit(sample, estimator, result):
+    X, y = sample[0][:600], sample[1][:600]
+    calibrated = ak.with_field(X, 1.2 * skjet.jet_variable(X, "pt"), "jet_pt")
+    if hasattr(estimator, "estimator"):
+        estimator.estimator = make_pipeline(skjet.JetObservables(["girth"]), LogisticRegression())
+    estimator.fit(X, y)
+    np.testing.assert_array_equal(result(estimator, calibrated, y), result(estimator, X, y))
+    with pytest.raises(ValueError, match="fitted on jets with a stored 'pt'"):
+        result(estimator.fit(calibrated, y), X, y)

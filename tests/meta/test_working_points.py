@@ -106,3 +106,9 @@ def test_a_table_keeps_its_index_and_a_flag_gets_a_bin_for_each_value():
     assert tagging_report(points, X, y).accuracy.item() == points.score(X, y)
     with pytest.raises(ValueError, match="reweighted spectrum"):
         ReweightedClassifier(points).fit(X, y)
+
+
+def test_it_warns_before_it_retrains_a_fitted_classifier():
+    y, score = gaussians(np.random.default_rng(0), 500, 500)
+    with pytest.warns(UserWarning, match="FrozenEstimator"):
+        WorkingPointClassifier(identity().estimator, 0.1).fit(score[:, None], y)

@@ -46,6 +46,25 @@ def test_the_stored_axis_reproduces_the_angles_in_a_jetclass_file():
     np.testing.assert_allclose(flat(p.features)[:, 11], np.tanh(flat(p.d0)), atol=1e-6)
 
 
+def test_a_fitted_featurizer_keeps_to_the_axis_of_its_fit():
+    bare = one_particle_each(px=[2.0])
+    direction = bare | {"jet_pt": [8.0], "jet_eta": [0.0], "jet_phi": [0.0]}
+    whole = direction | {"jet_energy": [10.0]}
+
+    def shares(in_fit, now):
+        featurizer = JetConstituentFeaturizer(["pt_rel", "energy_rel"])
+        featurizer = featurizer if in_fit is None else featurizer.fit(in_fit)
+        return flat(featurizer.transform(now).constituents.features)[0].tolist()
+
+    assert shares(bare, whole) == [1, 1]
+    assert shares(direction, whole) == [0.25, 1]
+    assert shares(whole, whole) == shares(None, whole) == pytest.approx([0.25, 0.2])
+    with pytest.raises(ValueError, match="lack jet_pt, jet_eta and jet_phi"):
+        shares(whole, bare)
+    with pytest.raises(ValueError, match="lack jet_energy or jet_mass"):
+        shares(whole, direction)
+
+
 def test_the_axis_is_stored_only_when_it_is_whole():
     particle = one_particle_each(px=[2.0])
     axis = {"jet_pt": [8.0], "jet_eta": [-0.5], "jet_phi": [0.25]}

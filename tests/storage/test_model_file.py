@@ -7,7 +7,9 @@ import pytest
 import safetensors.torch
 import torch
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import EarlyStopping
 
@@ -116,3 +118,16 @@ def test_a_pipeline_left_inconsistent_by_a_failed_refit_is_refused(X, y, path):
         tagger.fit(X[:50], y[:49])
     with pytest.raises(ValueError, match="Fit the pipeline again"):
         skjet.save(tagger, path)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_search_is_saved_as_its_best_estimator_and_can_be_fine_tuned(X, y, path, frozen):
+    search = GridSearchCV(tiny_tagger(), {"net__k": [3]}, cv=2)
+    inner = FrozenEstimator(search.fit(X, y)) if frozen else search
+    points = skjet.WorkingPointClassifier(inner, 0.4, random_state=0).fit(X, y)
+    skjet.save(points, path)
+    assert skjet.load(path).passes(X).equals(points.passes(X))
+    tuned = tiny_tagger(k=3, pretrained=path, lr=0).fit(X, y)
+    np.testing.assert_allclose(tuned.predict_proba(X), points.predict_proba(X), atol=1e-6)
+    skjet.save(points.estimator_, path)
+    np.testing.assert_array_equal(skjet.load(path).predict_proba(X), points.predict_proba(X))

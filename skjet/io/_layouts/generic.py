@@ -7,6 +7,7 @@ from functools import partial
 import awkward as ak
 import numpy as np
 
+from skjet._jets.axis import axis_quantity
 from skjet._jets.collection import group_by_prefix
 from skjet._jets.fields import (
     KINEMATIC,
@@ -15,6 +16,7 @@ from skjet._jets.fields import (
     canonical_particle_names,
     has_momentum,
     is_truth,
+    may_be_position,
     missing_momentum_fields,
 )
 from skjet.io._layouts.layout import Column, Layout, Reader, Request, choose_collection
@@ -29,7 +31,7 @@ _OBJECTS = re.compile(
 
 
 def recognise(table: Table, request: Request) -> Layout:
-    """``request.fields`` stands alone if it has a whole momentum, or else adds to the rest."""
+    """``request.fields`` adds to what is recognised, or to less if it has a whole momentum."""
     mapped = {name: table.require(column) for name, column in (request.fields or {}).items()}
     depth = max(map(table.depth, mapped.values()), default=0)
     deepest = [name for name, column in mapped.items() if table.depth(column) == depth > 1]
@@ -37,6 +39,7 @@ def recognise(table: Table, request: Request) -> Layout:
     per_jet: dict[str, Column] = {}
     if has_momentum(deepest):
         anchor = mapped[deepest[0]]
+        particles, per_jet = _rest_of_the_momenta(table, mapped, deepest)
     else:
         particles, per_jet = _by_name(table, request)
         anchor = next(str(particles[name]) for name in ("px", "pt") if name in particles)
@@ -47,9 +50,38 @@ def recognise(table: Table, request: Request) -> Layout:
     return _layout(table, request, anchor, particles, per_jet)
 
 
+def _rest_of_the_momenta(
+    table: Table, mapped: dict[str, str], own: list[str]
+) -> tuple[dict[str, Column], dict[str, Column]]:
+    """The particles' energy and the jet's momentum, unless mapped. Scores shift without them."""
+    known = canonical_particle_names(own)
+    anchor = next(mapped[name] for name in own if known[name] in ("px", "pt"))
+    prefix, depth = anchor.replace(".", "_").rpartition("_")[0], table.depth(anchor)
+    particles: dict[str, Column] = {}
+    for column in table.names if not {"E", "mass"} & set(known.values()) else ():
+        start, _, name = column.replace(".", "_").rpartition("_")
+        if (
+            start == prefix
+            and canonical_name(name) in ("E", "mass")
+            and table.depth(column) == depth
+        ):
+            particles[canonical_name(name)] = column
+    given = {
+        quantity for name in mapped if name not in own and (quantity := axis_quantity(name)[1])
+    }
+    if not missing_momentum_fields(given) or (depth > 2 and not given):
+        return particles, {}  # in an event, other jets than these could bear the usual names
+    found = _jet_columns(table, prefix, depth - 1)
+    return particles, {n: c for n, c in found.items() if axis_quantity(n)[1] not in (None, *given)}
+
+
 def _by_name(table: Table, request: Request) -> tuple[dict[str, Column], dict[str, Column]]:
     collections = particle_collections(table)
-    likely = [name for name in collections if not (is_truth(name) or _OBJECTS.fullmatch(name))]
+    likely = [
+        name
+        for name, columns in collections.items()
+        if not (is_truth(name) or _OBJECTS.fullmatch(name) or may_be_position(columns))
+    ]
     chosen = choose_collection(request.collection, list(collections), likely)
     columns, kept = collections[chosen], request.kept(table)
     if missing := missing_momentum_fields(canonical_particle_names(columns).values()):

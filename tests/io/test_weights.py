@@ -1,0 +1,55 @@
+"""A weight column that the user names is the default ``sample_weight``."""
+
+import numpy as np
+import pytest
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import cross_val_score
+
+import skjet
+from skjet.io import open_jets, read_jets
+from skjet.metrics import make_auc_scorer, tagging_report
+from skjet.plotting import RejectionCurveDisplay
+from tests.helpers import tiny_tagger
+from tests.io.writers import jetclass_columns, write_root
+
+WEIGHT = np.random.default_rng(0).uniform(0.2, 3, 96)
+USES = {
+    "fit": lambda m, X, y, w: tiny_tagger().fit(X, y, net__sample_weight=w).decision_function(X),
+    "score": lambda m, X, y, w: m.score(X, y, w),
+    "scorer": lambda m, X, y, w: make_auc_scorer()(m, X, y, w),
+    "report": lambda m, X, y, w: tagging_report(m, X, y, w).auc,
+    "points": lambda m, X, y, w: (
+        skjet.WorkingPointClassifier(FrozenEstimator(m), 0.4)
+        .fit(X, y, w)
+        .performance_["mistag"]["mistag_rate"]
+    ),
+    "plot": lambda m, X, y, w: (
+        RejectionCurveDisplay.from_estimator(m, X, y, sample_weight=w).ax_.lines[0].get_ydata()[-5:]
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def path(X, tmp_path_factory):
+    columns = jetclass_columns(X, "QCD") | {"weight": WEIGHT}
+    return write_root(tmp_path_factory.mktemp("weights") / "a.root", columns)
+
+
+@pytest.mark.parametrize("read", [read_jets, open_jets])
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_named_weights_are_used_and_others_only_if_passed(path, y, read, use):
+    found, named = read(path)[0], read(path, weight="weight")[0]
+    model = tiny_tagger().fit(found, y)
+    weighted, plain = use(model, found, y, WEIGHT), use(model, found, y, None)
+    assert not np.allclose(weighted, plain)
+    np.testing.assert_array_equal(use(model, named, y, None), weighted)
+    np.testing.assert_allclose(use(model, named, y, np.ones(96)), plain)
+
+
+def test_named_weights_follow_their_jets_into_folds(path, y):
+    jets, rows = read_jets(path, weight="weight")[0], np.random.default_rng(0).permutation(96)
+    train, test = rows[:60], rows[60:]
+    scorer, plain = make_auc_scorer(), read_jets(path, weight=None)[0]
+    (found,) = cross_val_score(tiny_tagger(), jets, y, cv=[(train, test)], scoring=scorer)
+    model = tiny_tagger().fit(plain[train], y[train], net__sample_weight=WEIGHT[train])
+    assert found == scorer(model, plain[test], y[test], WEIGHT[test])
