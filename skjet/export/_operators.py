@@ -33,7 +33,7 @@ def atan2(y: Any, x: Any) -> Any:
     half_turn = op.Where(op.Less(y, zero), _like(-math.pi, y), _like(math.pi, y))
     angle = op.Cast(op.Atan(op.Cast(op.Div(y, x), to=ir.DataType.FLOAT)), to=y.dtype)
     angle = op.Add(angle, op.Where(op.Less(x, zero), half_turn, zero))
-    sin, cos = op.Sin(angle), cosine(angle)
+    sin, cos = op.Sin(angle), op.Sin(op.Add(angle, _like(math.pi / 2, y)))
     across = op.Sub(op.Mul(y, cos), op.Mul(x, sin))
     return op.Add(angle, op.Div(across, op.Add(op.Mul(x, cos), op.Mul(y, sin))))
 
