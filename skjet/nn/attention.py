@@ -89,8 +89,8 @@ class ClassAttention(_Projections):
     ) -> Tensor:
         w_q, w_k, w_v = self.qkv.weight.unflatten(0, (3, self.heads, -1))
         b_q, _, b_v = self.qkv.bias.unflatten(0, (3, self.heads, -1))
-        q = (torch.einsum("jc,hdc->jhd", query, w_q) + b_q) * self.scale
-        probes = torch.einsum("jhd,hdc->jhc", q, w_k)
+        q = F.linear(query, w_q.flatten(0, 1), b_q.flatten()).unflatten(1, b_q.shape)
+        probes = _by_head(q * self.scale, w_k)
         sizes = [jets for jets, _ in packing.shapes]
         groups = probes.split(sizes), token.split(sizes), packing.pad(x), packing.masks
         pooled = []
@@ -101,4 +101,9 @@ class ClassAttention(_Projections):
             if maps is not None:
                 maps.append(weights)
             pooled.append(weights @ keys)
-        return self.output((torch.einsum("jhc,hdc->jhd", torch.cat(pooled), w_v) + b_v).flatten(1))
+        return self.output((_by_head(torch.cat(pooled), w_v.mT) + b_v).flatten(1))
+
+
+def _by_head(x: Tensor, weight: Tensor) -> Tensor:
+    """``(jets, heads, a)`` times ``(heads, a, b)``. ONNX Runtime is slow at an einsum."""
+    return (x.transpose(0, 1) @ weight).transpose(0, 1)

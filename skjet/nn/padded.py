@@ -65,7 +65,9 @@ class PaddedPacking(Packing):
         index = torch.maximum(first[:, None], first) + torch.minimum(slot[:, None], slot)
         per_jet = values.view(jets, slots * (slots + 1) // 2, values.shape[1])
         matrix = per_jet.index_select(1, index.flatten()).unflatten(1, (slots, slots))
-        return [matrix + torch.where(self.masks[0], 0.0, fill)[:, None, :, None]]
+        # Along the slots rather than the few channels, the sum is much faster.
+        masked = matrix.permute(0, 3, 1, 2) + torch.where(self.masks[0], 0.0, fill)[:, None, None]
+        return [masked.permute(0, 2, 3, 1)]
 
     def split(self, per_slot: Tensor) -> list[Tensor]:
         return [per_slot.reshape(*self.shapes[0], *per_slot.shape[1:])]
