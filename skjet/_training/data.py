@@ -119,6 +119,35 @@ class JetInputs(Inputs):
         return JetBatch(packing, tensors, self.pair_formulas)
 
 
+class JoinedInputs(Inputs):
+    """Several inputs as one. Copying them together would slow the reading of files."""
+
+    def __init__(self, parts: Sequence[JetInputs]) -> None:
+        self._first = first = parts[0]
+        self.particle_cost, self.fixed_cost = first.particle_cost, first.fixed_cost
+        self.sizes = np.concatenate([part.sizes for part in parts])
+        self._part = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        self._starts = np.concatenate([part.offsets[:-1] for part in parts])
+        self._per_jet = {n: np.concatenate([p.per_jet[n] for p in parts]) for n in first.per_jet}
+        self._buffers = {
+            name: [np.ascontiguousarray(part.particles[name], x.dtype).data for part in parts]
+            for name, x in first.particles.items()
+        }
+
+    def take(self, rows: np.ndarray, device: torch.device, compiled: bool = False) -> JetBatch:
+        counts, starts = self.sizes[rows], self._starts[rows]
+        spans = np.stack([self._part[rows], starts, starts + counts], axis=1).tolist()
+        tensors = {name: _send(x[rows], device) for name, x in self._per_jet.items()}
+        for name, like in self._first.particles.items():
+            # np.concatenate would hand Python's lock to the readers after every jet.
+            buffers = self._buffers[name]
+            joined = bytearray().join([buffers[part][start:stop] for part, start, stop in spans])
+            values = np.frombuffer(joined, like.dtype).reshape(counts.sum(), *like.shape[1:])
+            tensors[name] = _send(values, device)
+        packing = Packing.from_counts(torch.from_numpy(counts), device, compiled)
+        return JetBatch(packing, tensors, self._first.pair_formulas)
+
+
 @dataclass
 class Examples(torch.utils.data.Dataset):
     """Some rows of the inputs. Class indices, weights and targets cover all the rows."""

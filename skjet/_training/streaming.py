@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from skjet._jets.blocks import Cursor
 from skjet._jets.flat import FlatJets
 from skjet._jets.stream import FileBackedJets
-from skjet._training.data import Examples, JetInputs, Source, Window
+from skjet._training.data import Examples, JetInputs, JoinedInputs, Source, Window
 from skjet._training.lanes import deal, make_lanes
 
 _T = TypeVar("_T")
@@ -118,7 +118,7 @@ class _Queue:
 
 
 def _in_memory(examples: Examples, rows: np.ndarray, parts: Iterable[JetInputs]) -> Examples:
-    inputs = JetInputs.concatenate(list(parts))
+    inputs = JoinedInputs(list(parts))
     targets = None if examples.targets is None else examples.targets[rows]
     return Examples(inputs, np.arange(len(rows)), examples.y[rows], examples.weight[rows], targets)
 

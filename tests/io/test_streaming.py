@@ -56,6 +56,17 @@ def test_every_tagger_trains_on_files_and_predicts_as_in_memory(files, name):
     np.testing.assert_allclose(tagger.predict_proba(X[rows]), expected, atol=1e-5)
 
 
+def test_empty_jets_and_jet_features_keep_their_rows(sample, tmp_path):
+    X, y = sample[0][:400], sample[1][:400]
+    keep = ak.local_index(X.constituents) < np.where(np.arange(400) // 100 == 1, 0, y * 7)
+    columns = {"constituents": X.constituents[keep], "jet_tau": np.linspace(0, 1, 400), "label": y}
+    ak.to_parquet(ak.Array(columns), tmp_path / "jets.parquet", row_group_size=50)
+    files, labels = open_jets(tmp_path / "jets.parquet", buffer_size=80)
+    tagger = tiny_tagger(jet_features=["jet_tau"]).fit(files, labels)
+    expected = tagger.predict_proba(files.load())
+    np.testing.assert_allclose(tagger.predict_proba(files), expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("layout", ["a class a file", "one row group, sorted", "one rare class"])
 def test_each_jet_is_seen_once_an_epoch_in_mixed_batches(sample, tmp_path, layout):
     X = skjet.as_jets(sample[0].constituents[:, :2])
