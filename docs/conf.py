@@ -16,7 +16,9 @@ html_theme, html_title = "furo", "skjet"
 html_show_copyright = False
 myst_heading_anchors = 3
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
+strip_signature_backslash = True  # or fitted attributes would lose their final underscore
+napoleon_use_param = napoleon_use_rtype = False
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "gallery",

@@ -34,7 +34,7 @@ class Team:
             torch.cuda.set_device(device if device.index is not None else 0)
         if not dist.is_initialized():
             dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+            atexit.register(_leave)
         return cls(dist.get_rank(), dist.get_world_size())
 
     @property
@@ -83,3 +83,8 @@ class Team:
             leaders = x.contiguous()
             dist.broadcast(leaders, 0)
             x.copy_(leaders)
+
+
+def _leave() -> None:
+    if dist.is_initialized():  # the script may have left by itself
+        dist.destroy_process_group()

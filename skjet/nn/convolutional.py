@@ -108,7 +108,7 @@ class ResNeXt(Backbone):
                 stride = 2 if stage and not unit else 1
                 self.layers.append(_Bottleneck(self.width, width, groups, stride, not unit))
                 self.width = width
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
     def forward(self, batch: JetBatch) -> Tensor:
         packing = batch.packing
