@@ -52,7 +52,8 @@ def train(
     device = resolve_device(settings.device)
     lr, head_lr = _rates(settings)
     silent = not (team.leads and _shows_bar(settings))
-    with tqdm(total=n_steps, desc=name, unit="step", disable=silent) as bar:
+    # Every redraw stays in the log of a batch job.
+    with tqdm(total=n_steps, desc=name, unit="step", disable=silent, mininterval=2) as bar:
         net = build_net(
             module,
             seed,
