@@ -9,6 +9,8 @@ import torch
 
 PARTICLE_MULTIPLE = 256
 _MAX_SWAPS, _WINDOW = 16, 2048
+# A network needs about three. With torch's limit of 8, most of a search would run uncompiled.
+_MAX_GRAPHS = 256
 
 
 def compiled(function: Callable, mode: bool | str) -> Callable:
@@ -20,7 +22,13 @@ def compiled(function: Callable, mode: bool | str) -> Callable:
 
 @cache
 def _compiled_call(graphs: bool) -> Callable:
-    return torch.compile(_call, dynamic=True, mode="reduce-overhead" if graphs else None)
+    call = torch.compile(_call, dynamic=True, mode="reduce-overhead" if graphs else None)
+
+    def with_room(function: Callable, batch: Any) -> Any:
+        with torch._dynamo.config.patch(recompile_limit=_MAX_GRAPHS):
+            return call(function, batch)
+
+    return with_room
 
 
 def _call(function: Callable, batch: Any) -> Any:

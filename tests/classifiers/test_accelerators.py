@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import time
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -76,6 +77,17 @@ def test_one_graph_serves_all_batches(name, X):
     for rows in (np.arange(21), np.arange(30, 55), np.arange(60, 93)):
         network(examples.inputs.take(rows, torch.device("cpu"), compiled=True))
     assert counter.frame_count == 1
+
+
+def test_every_candidate_of_a_search_is_compiled(monkeypatch):
+    counter = CompileCounter()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counter))
+    monkeypatch.setattr(compiling, "_compiled_call", compiling._compiled_call.__wrapped__)
+    torch.compiler.reset()
+    for depth in range(1, 13):
+        layers = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(depth)))
+        compiling.compiled(layers, True)(torch.ones(3, 2))
+    assert counter.frame_count == 12
 
 
 def test_batches_for_cuda_graphs_have_few_shapes_and_every_jet_once(sample):
