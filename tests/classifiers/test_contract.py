@@ -101,9 +101,12 @@ def test_bfloat16_trains_and_stays_near_float32(tagger, X, y):
 
 
 def test_fit_leaves_parameters_and_input_alone(tagger, X, y):
-    before = joblib.hash((clone(tagger), ak.to_packed(X), y))
+    def state():  # not a pickle of X, which changes when its attrs are first read
+        return joblib.hash(clone(tagger)), X.to_list(), dict(X.attrs), y.tolist()
+
+    before = state()
     tagger.fit(X, y)
-    assert joblib.hash((clone(tagger), ak.to_packed(X), y)) == before
+    assert state() == before
 
 
 def test_a_clone_is_unfitted_and_set_params_keeps_the_weights(fitted, X):
