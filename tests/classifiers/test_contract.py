@@ -102,7 +102,7 @@ def test_bfloat16_trains_and_stays_near_float32(tagger, X, y):
 
 def test_fit_leaves_parameters_and_input_alone(tagger, X, y):
     def state():  # not a pickle of X, which changes when its attrs are first read
-        return joblib.hash(clone(tagger)), X.to_list(), dict(X.attrs), y.tolist()
+        return joblib.hash((clone(tagger), y)), X.type, X.to_list(), dict(X.attrs)
 
     before = state()
     tagger.fit(X, y)
