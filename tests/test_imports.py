@@ -8,13 +8,7 @@ import skjet
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "_version",
-    "_limits",
-    "_optional",
-    "_validation",
-    "_atomic",
-    "_download",
-    "_fingerprint",
-    "_chain",
+    "_utils",
     "physics",
     "_archive",
     "_jets",

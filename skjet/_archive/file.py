@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from skjet._atomic import replacing
+from skjet._utils.atomic import replacing
 
 
 def write(path: Path, kind: str, version: int, document: Any, tensors: dict[str, Tensor]) -> None:

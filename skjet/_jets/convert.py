@@ -12,7 +12,7 @@ from skjet._jets.containers import to_awkward
 from skjet._jets.fields import KINEMATIC, canonical_particle_names, missing_momentum_fields
 from skjet._jets.flat import NOTES_KEY, FlatJets
 from skjet._jets.momenta import to_cartesian
-from skjet._limits import MAX_PARTICLES
+from skjet._utils.limits import MAX_PARTICLES
 from skjet.physics import P4
 
 _CHUNK = 1 << 18  # particles; bounds the temporaries

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skjet._jets.flat import offsets_from
-from skjet._limits import PARTICLE_BITS
+from skjet._utils.limits import PARTICLE_BITS
 from skjet.physics import P4
 
 

@@ -11,7 +11,7 @@ from skjet._jets.axis import stored_axis, summed_axis
 from skjet._jets.convert import flatten_jets
 from skjet._jets.flat import FlatJets
 from skjet._jets.stream import FileBackedJets, notes_of, on_sample
-from skjet._validation import as_floats
+from skjet._utils.validation import as_floats
 
 
 def jet_variable(X: Any, variable: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from skjet._training.data import Examples, Source
-from skjet._validation import check_label_column, check_weights
+from skjet._utils.validation import check_label_column, check_weights
 
 
 def check_labels(y: Any, n_rows: int, names: tuple[str, str] = ("X", "y")) -> np.ndarray:

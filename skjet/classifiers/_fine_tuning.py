@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from skjet._chain import flatten_chain
+from skjet._utils.chain import flatten_chain
 from skjet.nn.tagger import Tagger
 
 # What changes how a network trains, but not the function that its weights compute.

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skjet._fingerprint import fingerprint
 from skjet._jets.variables import weights_of
 from skjet._training import targets
 from skjet._training.checkpoint import Checkpoint
@@ -16,6 +15,7 @@ from skjet._training.device import private_random_state, resolve_device
 from skjet._training.distributed import Team
 from skjet._training.loss import WeightedCrossEntropy
 from skjet._training.trainer import train
+from skjet._utils.fingerprint import fingerprint
 from skjet.classifiers import _fine_tuning
 
 

@@ -15,9 +15,9 @@ from torch import Tensor
 
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.stream import FileBackedJets
-from skjet._limits import MAX_VALUES
 from skjet._training.data import JetInputs, Source
 from skjet._training.streaming import StreamedInputs
+from skjet._utils.limits import MAX_VALUES
 from skjet.classifiers._base import NetworkClassifier
 from skjet.nn.tagger import Backbone, Tagger
 

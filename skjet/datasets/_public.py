@@ -10,7 +10,7 @@ import numpy as np
 import pooch
 from sklearn.utils import Bunch
 
-from skjet._download import cache_folder, download
+from skjet._utils.download import cache_folder, download
 from skjet.datasets import _registry as registry
 from skjet.io import open_jets
 

@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from sklearn.utils import check_random_state, check_scalar
 
 from skjet._jets import as_jets
-from skjet._optional import import_optional
+from skjet._utils.optional import import_optional
 
 _JETS_PER_JOB = 250  # fixed, so that the sample does not depend on n_jobs
 _MAX_SEED = 900_000_000

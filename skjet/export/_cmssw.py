@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from skjet._jets import FlatJets
-from skjet._limits import MAX_PARTICLES
+from skjet._utils.limits import MAX_PARTICLES
 from skjet.export._feeds import padded, slot_mask
 from skjet.export._graph import Network, PaddedJets
 from skjet.export._onnx import working_points, write_together

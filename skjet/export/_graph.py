@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from skjet._jets.variables import stored_field
-from skjet._limits import MAX_PARTICLES
+from skjet._utils.limits import MAX_PARTICLES
 from skjet.export._feeds import AXIS
 from skjet.meta import DDTClassifier
 from skjet.meta._ddt import shift_at

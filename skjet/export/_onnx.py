@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from skjet._atomic import replacing
+from skjet._utils.atomic import replacing
 from skjet._version import __version__
 from skjet.export import _probes
 from skjet.export._feeds import make_feeds

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.utils.validation import check_is_fitted
 
-from skjet._chain import flatten_chain, network_of
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.axis import stored_axis
 from skjet._jets.variables import stored_field
 from skjet._training.data import JetInputs
+from skjet._utils.chain import flatten_chain, network_of
 from skjet.export import _probes
 from skjet.export._feeds import AXIS
 from skjet.export._graph import Network

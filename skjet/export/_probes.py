@@ -12,7 +12,7 @@ from skjet._jets.axis import UNTRUNCATED, axis_quantity, summed_axis
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import offsets_from, ranges
 from skjet._jets.stream import FileBackedJets
-from skjet._limits import MAX_PARTICLES
+from skjet._utils.limits import MAX_PARTICLES
 from skjet.datasets import load_top_sample
 from skjet.physics import P4
 from skjet.physics.features import CATEGORICAL, VARIABLES, Particles

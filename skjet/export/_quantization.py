@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from skjet._jets import flatten_jets
-from skjet._optional import import_optional
+from skjet._utils.optional import import_optional
 from skjet.export._onnx import checked_model, write_together
 from skjet.export._plan import Plan
 from skjet.export._runtime import METADATA_KEY, OnnxTagger

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.stream import FileBackedJets
-from skjet._optional import import_optional
+from skjet._utils.optional import import_optional
 from skjet.export._feeds import AXIS, make_feeds
 
 METADATA_KEY = "skjet"

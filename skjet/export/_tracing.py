@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from skjet._optional import import_optional
+from skjet._utils.optional import import_optional
 
 _TRACED_OPSET = 18  # the oldest that torch writes; older ones are converted from it
 

@@ -10,7 +10,7 @@ import awkward as ak
 import numpy as np
 
 from skjet._jets.flat import FlatJets, offsets_from
-from skjet._validation import check_label_column
+from skjet._utils.validation import check_label_column
 from skjet.io._layouts import find_layout
 from skjet.io._layouts.layout import Layout, Reader, Request
 from skjet.io._tables import Table, open_table

@@ -11,7 +11,7 @@ import uproot
 from joblib import Parallel, delayed
 from scipy.special import softmax
 
-from skjet._atomic import replacing
+from skjet._utils.atomic import replacing
 from skjet.io._events import jets_per_event, to_events
 from skjet.io._reading import Paths, expand, open_jets
 from skjet.metrics._discriminant import class_scores

@@ -22,7 +22,7 @@ from skjet._archive.state import PlainState
 from skjet._jets import as_jets
 from skjet._jets.variables import weights_of
 from skjet._training.targets import check_labels
-from skjet._validation import check_weights
+from skjet._utils.validation import check_weights
 from skjet.classifiers import NetworkClassifier, _fitting
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from skjet._jets.variables import weights_of
-from skjet._validation import check_label_column, check_weights
+from skjet._utils.validation import check_label_column, check_weights
 from skjet.metrics._discriminant import class_scores, log_ratio, logarithms
 from skjet.metrics._labels import as_list, resolve_classes
 from skjet.metrics._rejection import weighted_auc

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skjet._validation import as_floats, check_label_column, check_weights
+from skjet._utils.validation import as_floats, check_label_column, check_weights
 from skjet.metrics._labels import members
 
 ROUNDING = 1e-12  # of a cumulative sum of weights, relative to their total

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from skjet._limits import MAX_PARTICLES
+from skjet._utils.limits import MAX_PARTICLES
 from skjet.nn.packing import Packing, full_precision, without_autocast
 from skjet.nn.padded import PaddedPacking
 

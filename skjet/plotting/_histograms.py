@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skjet._jets.variables import jet_variable
-from skjet._validation import check_label_column, check_weights
+from skjet._utils.validation import check_label_column, check_weights
 from skjet.metrics._binning import make_edges
 from skjet.metrics._discriminant import log_odds
 from skjet.metrics._sample import Sample, check_values, split

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skjet._chain import network_of
+from skjet._utils.chain import network_of
 from skjet.plotting._common import legend, one_axes
 
 _LOSSES = {"train_loss": "Training", "valid_loss": "Validation"}

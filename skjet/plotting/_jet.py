@@ -6,10 +6,10 @@ from typing import Any, Self
 import awkward as ak
 import numpy as np
 
-from skjet._chain import network_of, transformed
 from skjet._jets import as_jets
 from skjet._jets.stream import FileBackedJets
-from skjet._optional import import_optional
+from skjet._utils.chain import network_of, transformed
+from skjet._utils.optional import import_optional
 from skjet.plotting._common import DELTA_ETA, DELTA_PHI, one_axes, pyplot
 from skjet.preprocessing import JetConstituentFeaturizer
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from skjet._jets import FlatJets
-from skjet._limits import MAX_VALUES
+from skjet._utils.limits import MAX_VALUES
 from skjet.nn.packing import Packing
 from skjet.physics import images
 from skjet.physics.features import MissingFieldError, Particles

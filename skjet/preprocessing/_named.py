@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from skjet._fingerprint import fingerprint
+from skjet._utils.fingerprint import fingerprint
 
 
 def name_features(features: Any, sets: Mapping[str, Sequence[str]]) -> dict[str, Callable | None]:

@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval
 
 from skjet._jets import FlatJets
 from skjet._jets.flat import COLLECTION, offsets_from
-from skjet._optional import import_optional
+from skjet._utils.optional import import_optional
 from skjet.nn.packing import Packing
 from skjet.physics import P4
 from skjet.physics.lorentz import minkowski

@@ -13,7 +13,7 @@ from torch import Tensor
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.flat import chunk_slices, offsets_from
 from skjet._jets.stream import Jets
-from skjet._limits import MAX_VALUES
+from skjet._utils.limits import MAX_VALUES
 from skjet.nn.packing import Packing
 from skjet.physics import P4
 from skjet.physics.features import MissingFieldError

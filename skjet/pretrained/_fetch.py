@@ -4,7 +4,7 @@ import os
 
 from sklearn.pipeline import Pipeline
 
-from skjet._download import cache_folder, download
+from skjet._utils.download import cache_folder, download
 from skjet.pretrained._weaver import from_weaver
 
 #: In the order of the published networks' outputs.

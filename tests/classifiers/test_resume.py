@@ -9,7 +9,7 @@ import pytest
 import torch
 from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 
-from skjet._fingerprint import fingerprint
+from skjet._utils.fingerprint import fingerprint
 from skjet.datasets import load_top_sample
 from tests.classifiers.taggers import make_tagger
 from tests.helpers import tiny_tagger, weights_of

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skjet import classifiers, meta, preprocessing
 from skjet._archive import file
 from skjet._archive.codec import Codec, NotStorableError
-from skjet._chain import flatten_chain
+from skjet._utils.chain import flatten_chain
 from skjet._version import __version__
 from skjet.classifiers._fine_tuning import bare_copy
 
