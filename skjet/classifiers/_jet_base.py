@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -27,6 +27,7 @@ class JetClassifier(NetworkClassifier):
     """A tagger. Subclasses name their inputs and build their network."""
 
     head: int | Sequence[int] = ()
+    head_activation: str = "relu"
     dropout: float = 0.1
     jet_features: Sequence[str] = ()
 
@@ -37,6 +38,7 @@ class JetClassifier(NetworkClassifier):
     _parameter_constraints: ClassVar[dict] = NetworkClassifier._parameter_constraints | {
         "jet_features": [list, tuple],
         "head": [Integral, "array-like"],
+        "head_activation": [StrOptions({"relu", "gelu"})],
         "dropout": [Interval(Real, 0, 1, closed="left")],
     }
 
@@ -51,6 +53,7 @@ class JetClassifier(NetworkClassifier):
             self.dropout,
             n_jet_features=len(self.jet_features),
             backbone_dropout=self.dropout if self._drops_embedding else 0.0,
+            activation=self.head_activation,
         )
 
     def _read(

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from skjet.nn.layers import BatchNorm
 from skjet.nn.packing import JetBatch
 
+ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU}
+
 
 class Backbone(nn.Module):
     """From a :class:`JetBatch` to ``(jets, width)``."""
@@ -32,6 +34,7 @@ class Tagger(nn.Module):
         *,
         n_jet_features: int = 0,
         backbone_dropout: float = 0.0,
+        activation: str = "relu",
     ) -> None:
         super().__init__()
         self.backbone, self.backbone_dropout = backbone, nn.Dropout(backbone_dropout)
@@ -41,7 +44,7 @@ class Tagger(nn.Module):
         widths = [backbone.width + n_jet_features, *hidden]
         self.hidden = nn.Sequential(
             *(
-                nn.Sequential(nn.Linear(*size), nn.ReLU(), nn.Dropout(dropout))
+                nn.Sequential(nn.Linear(*size), ACTIVATIONS[activation](), nn.Dropout(dropout))
                 for size in pairwise(widths)
             )
         )
