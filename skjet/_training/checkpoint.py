@@ -10,7 +10,7 @@ from skorch.history import History
 
 from skjet._archive import file
 from skjet._archive.codec import Codec, NotStorableError
-from skjet._training.distributed import Team
+from skjet._training.distributed import Processes
 
 _FORMAT = "skjet checkpoint"
 _VERSION = 1
@@ -20,13 +20,15 @@ class Checkpoint:
     """One fit's file, named by the fingerprint of its data and parameters.
 
     Batch order, dropout and the learning rate follow from the seed and the step, so no generator
-    has to be saved. Only a team's leader touches the file.
+    has to be saved. Only the leading process touches the file.
     """
 
-    def __init__(self, folder: str | os.PathLike, fingerprint: str, team: Team) -> None:
-        self.path, self.team = Path(folder) / f"{fingerprint}.checkpoint", team
+    def __init__(self, folder: str | os.PathLike, fingerprint: str, processes: Processes) -> None:
+        self.path, self.processes = Path(folder) / f"{fingerprint}.checkpoint", processes
         self.saved_at = time.monotonic()
-        self.state: dict[str, Any] | None = team.from_leader(self._read() if team.leads else None)
+        self.state: dict[str, Any] | None = processes.from_leader(
+            self._read() if processes.is_leader else None
+        )
 
     def _read(self) -> dict[str, Any] | None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,12 +42,12 @@ class Checkpoint:
         return Codec(tensors).decode(document)
 
     def delete(self) -> None:
-        if self.team.leads:
+        if self.processes.is_leader:
             self.path.unlink(missing_ok=True)
 
     def save(self, net: Any, within_epoch: bool = False) -> None:
         self.saved_at = time.monotonic()
-        if not self.team.leads:
+        if not self.processes.is_leader:
             return
         state = {
             "seed": net.seed,

@@ -19,7 +19,7 @@ _PARTICLES_PER_BATCH = {"cpu": 1 << 12}
 _PARTICLES_PER_ACCELERATOR_BATCH = 1 << 16
 
 
-class Source(ABC):
+class InputRows(ABC):
     """The rows that a network can be run on, which come into memory in windows."""
 
     @abstractmethod
@@ -47,7 +47,7 @@ class Source(ABC):
         """Copy the inputs to the device once, if that takes no more than ``max_bytes``."""
 
 
-class Inputs(Source):
+class Inputs(InputRows):
     """Rows that are all in memory, and so make a single window."""
 
     #: Each row's number of particles.
@@ -152,14 +152,14 @@ class JoinedInputs(Inputs):
 class Examples(torch.utils.data.Dataset):
     """Some rows of the inputs. Class indices, weights and targets cover all the rows."""
 
-    inputs: Any  # a Source; within a window, Inputs
+    inputs: Any  # any InputRows; within a window, Inputs
     rows: np.ndarray
     y: np.ndarray
     weight: np.ndarray
     targets: np.ndarray | None = None
 
     @classmethod
-    def unlabelled(cls, inputs: Source) -> "Examples":
+    def unlabelled(cls, inputs: InputRows) -> "Examples":
         n_rows = len(inputs)
         return cls(inputs, np.arange(n_rows), np.zeros(n_rows, np.int64), np.ones(n_rows, "f4"))
 

@@ -20,14 +20,14 @@ def is_launched() -> bool:
 
 
 @dataclass(frozen=True)
-class Team:
-    """This process among those that train together. A team of one never communicates."""
+class Processes:
+    """The processes that train together, and this one's rank. One alone never communicates."""
 
     rank: int = 0
-    size: int = 1
+    count: int = 1
 
     @classmethod
-    def join(cls, device: torch.device) -> "Team":
+    def join(cls, device: torch.device) -> "Processes":
         if not is_launched():
             return cls()
         if device.type == "cuda":
@@ -38,48 +38,48 @@ class Team:
         return cls(dist.get_rank(), dist.get_world_size())
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
     def shares(self, sizes: np.ndarray) -> np.ndarray:
         """``(processes, batches)``: how many jets of each batch every process takes."""
-        if sizes.min() < self.size:
+        if sizes.min() < self.count:
             raise ValueError(
-                f"A batch of {sizes.min()} jets cannot be shared among {self.size} processes. "
+                f"A batch of {sizes.min()} jets cannot be shared among {self.count} processes. "
                 "batch_size counts the jets of all processes together; raise it."
             )
-        return (sizes - np.arange(self.size)[:, None] + self.size - 1) // self.size
+        return (sizes - np.arange(self.count)[:, None] + self.count - 1) // self.count
 
     def from_leader(self, value: Any) -> Any:
         values = [value]
-        if self.size > 1:
+        if self.count > 1:
             dist.broadcast_object_list(values)
         return values[0]
 
-    def everyones(self, value: Any) -> list[Any]:
-        values = [value] * self.size
-        if self.size > 1:
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.count
+        if self.count > 1:
             dist.all_gather_object(values, value)
         return values
 
     def mean(self, x: Tensor) -> Tensor:
-        if self.size > 1:
+        if self.count > 1:
             dist.all_reduce(x)
-        return x / self.size
+        return x / self.count
 
     def wrap(self, module: torch.nn.Module) -> torch.nn.Module:
-        """The module, averaging its gradients over the team."""
+        """The module, averaging its gradients over the processes."""
         # A static graph lets weights go unused, as those of L-GATr's last vectors do.
         return DistributedDataParallel(module, broadcast_buffers=False, static_graph=True)
 
     def average_statistics(self, module: torch.nn.Module) -> None:
         """Batch norms track each process's own jets."""
-        for buffer in module.buffers() if self.size > 1 else ():
+        for buffer in module.buffers() if self.count > 1 else ():
             if buffer.is_floating_point():
                 buffer.copy_(self.mean(buffer.clone()))
 
     def adopt_leaders_weights(self, module: torch.nn.Module) -> None:
-        for x in module.state_dict().values() if self.size > 1 else ():
+        for x in module.state_dict().values() if self.count > 1 else ():
             leaders = x.contiguous()
             dist.broadcast(leaders, 0)
             x.copy_(leaders)

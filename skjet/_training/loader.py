@@ -11,7 +11,7 @@ from torch import Tensor
 from skjet._training import data
 from skjet._training.data import Batch, Examples
 from skjet._training.device import seed_torch
-from skjet._training.distributed import Team
+from skjet._training.distributed import Processes
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Loader:
     examples: Examples
     training: bool
     #: The processes that share the examples out.
-    team: Team
+    processes: Processes
 
     def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
         if self.training or (self.examples.targets is not None and self.net.criterion_.pairs_jets):
@@ -30,25 +30,29 @@ class Loader:
         return self._by_size()
 
     def _shuffled(self) -> Iterator[tuple[Batch, Tensor]]:
-        net, team, device = self.net, self.team, torch.device(self.net.device)
+        net, processes, device = self.net, self.processes, torch.device(self.net.device)
         sizes = data.batch_sizes(len(self.examples), net.batch_size)
         # All randomness follows from the seed and the step, so none has to be carried over.
         seed = [net.seed, len(net.history) if self.training else 0]
         first = net.steps_done % len(sizes) if self.training else 0
-        source = self.examples.inputs
-        for window in source.shuffled(self.examples, team.shares(sizes), team.rank, seed, first):
+        inputs = self.examples.inputs
+        for window in inputs.shuffled(
+            self.examples, processes.shares(sizes), processes.rank, seed, first
+        ):
             if self.training:
                 if window.first_batch > first:
                     net.save_within_epoch()
-                entropy = np.random.SeedSequence([*seed, window.first_batch, team.rank])
+                entropy = np.random.SeedSequence([*seed, window.first_batch, processes.rank])
                 seed_torch(int(entropy.generate_state(1)[0]), device)
             for i, rows in enumerate(window.batches(net.compile == "graphs"), window.first_batch):
                 batch, y = data.load(window.examples, rows, device, bool(net.compile))
-                yield replace(batch, share=len(rows) * team.size / int(sizes[i])), y
+                yield replace(batch, share=len(rows) * processes.count / int(sizes[i])), y
 
     def _by_size(self) -> Iterator[tuple[Batch, Tensor]]:
-        device, team = torch.device(self.net.device), self.team
-        own = replace(self.examples, rows=np.array_split(self.examples.rows, team.size)[team.rank])
+        device, processes = torch.device(self.net.device), self.processes
+        own = replace(
+            self.examples, rows=np.array_split(self.examples.rows, processes.count)[processes.rank]
+        )
         for _, examples in own.inputs.in_order(own):
             for rows in data.inference_batches(examples, device):
                 yield data.load(examples, rows, device, bool(self.net.compile))

@@ -18,7 +18,7 @@ from skjet._training.checkpoint import Checkpoint
 from skjet._training.compiling import compiled
 from skjet._training.data import Batch, Examples
 from skjet._training.device import ONE_AT_A_TIME, spare_bytes, uses_bfloat16
-from skjet._training.distributed import Team
+from skjet._training.distributed import Processes
 from skjet._training.loader import Loader
 from skjet.nn.packing import full_precision
 
@@ -33,10 +33,10 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     """A ``NeuralNet`` on :class:`Examples`. Its classes are the indices into ``classes_``."""
 
     # Set only during training.
-    _team = Team()
+    _processes = Processes()
     _checkpoint: Checkpoint | None = None
     _users_callbacks = False
-    _in_team: Callable | None = None  # the module, sharing its gradients
+    _synced_module: Callable | None = None  # the module, sharing its gradients
 
     def __init__(
         self,
@@ -65,11 +65,15 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         train: Examples,
         valid: Examples | None,
         checkpoint: Checkpoint | None,
-        team: Team,
+        processes: Processes,
         users_callbacks: bool,
     ) -> Self:
         """Like ``partial_fit``, which would swallow Ctrl-C and return a half-trained model."""
-        self._team, self._checkpoint, self._users_callbacks = team, checkpoint, users_callbacks
+        self._processes, self._checkpoint, self._users_callbacks = (
+            processes,
+            checkpoint,
+            users_callbacks,
+        )
         self.steps_done, self.stopped = 0, False
         self.n_steps = self.max_epochs * data.count_batches(len(train), self.batch_size)
         device = torch.device(self.device)
@@ -78,7 +82,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         self.notify("on_train_begin", X=train, y=train.y, dataset_valid=valid)
         if checkpoint:
             checkpoint.restore(self)
-        self._in_team = team.wrap(self.module_).__call__ if team.size > 1 else None
+        self._synced_module = processes.wrap(self.module_).__call__ if processes.count > 1 else None
         with heap.reusing_memory(release=True):
             while self.steps_done < self.n_steps and not self.stopped:
                 try:
@@ -88,8 +92,8 @@ class TaggerNet(ClassifierMixin, NeuralNet):
                 if checkpoint:
                     checkpoint.save(self)
         self.notify("on_train_end", X=train, y=train.y)
-        team.adopt_leaders_weights(self.module_)
-        del self._team, self._checkpoint, self._users_callbacks, self._in_team
+        processes.adopt_leaders_weights(self.module_)
+        del self._processes, self._checkpoint, self._users_callbacks, self._synced_module
         self.module_.zero_grad()
         # A warm start begins afresh, and callbacks that hold the optimiser must hold no tensors.
         self.optimizer_.state.clear()
@@ -125,7 +129,9 @@ class TaggerNet(ClassifierMixin, NeuralNet):
                 if not stop:
                     raise
         if self._users_callbacks and method_name in ("on_batch_end", "on_epoch_end"):
-            stop = any(self._team.everyones(stop))  # one process must not wait for another forever
+            stop = any(
+                self._processes.gather(stop)
+            )  # one process must not wait for another forever
         if stop:
             raise StopTraining
 
@@ -136,32 +142,38 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         if iterator is None:
             return
         pending: list[tuple[dict, Tensor]] = []
-        team = self._team if training else Team()  # validation batches are not in step
+        processes = (
+            self._processes if training else Processes()
+        )  # validation batches are not in step
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
             step = step_fn(batch)
             self.steps_done += training
-            size = round(len(batch[0]) * iterator.team.size / batch[0].share)
+            size = round(len(batch[0]) * iterator.processes.count / batch[0].share)
             self.history.record_batch(f"{prefix}_batch_size", size)
             pending.append((self.history[-1]["batches"][-1], step["loss"].detach()))
             if len(pending) >= self.sync_every:
-                self._record_losses(pending, f"{prefix}_loss", team)
+                self._record_losses(pending, f"{prefix}_loss", processes)
             self.notify("on_batch_end", batch=batch, training=training, **step)
-        self._record_losses(pending, f"{prefix}_loss", team)
+        self._record_losses(pending, f"{prefix}_loss", processes)
         records = [record for record in self.history[-1]["batches"] if f"{prefix}_loss" in record]
         self.history.record(f"{prefix}_batch_count", len(records))
         if training:
-            team.average_statistics(self.module_)
-        elif iterator.team.size > 1:
+            processes.average_statistics(self.module_)
+        elif iterator.processes.count > 1:
             loss = _mean_loss(
-                iterator.team, [(r["valid_loss"], r["valid_batch_size"]) for r in records]
+                iterator.processes, [(r["valid_loss"], r["valid_batch_size"]) for r in records]
             )
             self.history[-1]["batches"] = [
                 {"valid_loss": loss, "valid_batch_size": len(iterator.examples)}
             ]
 
-    def _record_losses(self, pending: list[tuple[dict, Tensor]], name: str, team: Team) -> None:
-        losses = team.mean(torch.stack([loss for _, loss in pending])).tolist() if pending else []
+    def _record_losses(
+        self, pending: list[tuple[dict, Tensor]], name: str, processes: Processes
+    ) -> None:
+        losses = (
+            processes.mean(torch.stack([loss for _, loss in pending])).tolist() if pending else []
+        )
         for (record, _), loss in zip(pending, losses, strict=True):
             if not math.isfinite(loss):
                 raise FloatingPointError(
@@ -174,7 +186,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     def loss_on(self, examples: Examples) -> float:
         batches = self.get_iterator(examples)
         losses = [(float(self.validation_step(b)["loss"]), len(b[0])) for b in batches]
-        return _mean_loss(batches.team, losses)
+        return _mean_loss(batches.processes, losses)
 
     def torch_compile(self, module: Any, name: str) -> Any:
         """skorch would wrap the module and so rename its weights. Calls are compiled instead."""
@@ -185,12 +197,15 @@ class TaggerNet(ClassifierMixin, NeuralNet):
 
     def get_iterator(self, dataset: Examples, training: bool = False) -> Loader:
         # Users' callbacks score what their process has seen, so it has to see all the validation.
-        shared = training or not (self._users_callbacks or len(dataset) < 2 * self._team.size**2)
-        return Loader(self, dataset, training, self._team if shared else Team())
+        shared = training or not (
+            self._users_callbacks or len(dataset) < 2 * self._processes.count**2
+        )
+        return Loader(self, dataset, training, self._processes if shared else Processes())
 
     def infer(self, x: Batch, **fit_params: Any) -> Tensor:
         return self._run(
-            self._in_team if self._in_team and self.module_.training else self.module_, x
+            self._synced_module if self._synced_module and self.module_.training else self.module_,
+            x,
         )
 
     def get_loss(
@@ -198,7 +213,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     ) -> Any:
         return self.criterion_(y_pred, y_true, X.weight, X.targets) * (X.share if training else 1)
 
-    def evaluate(self, function: Callable[[Any], Tensor], inputs: data.Source) -> np.ndarray:
+    def evaluate(self, function: Callable[[Any], Tensor], inputs: data.InputRows) -> np.ndarray:
         """Apply a method of the module to all the inputs, and return the results in their order."""
         result = None
         with ONE_AT_A_TIME, torch.no_grad(), heap.reusing_memory():
@@ -213,7 +228,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
 
     def _evaluate_window(self, function: Callable[[Any], Tensor], examples: Examples) -> np.ndarray:
         result, order, done = None, [], 0
-        for batch, _ in Loader(self, examples, False, Team()):
+        for batch, _ in Loader(self, examples, False, Processes()):
             values = self._run(function, batch)
             if result is None:
                 result = values.new_empty(len(examples), *values.shape[1:])
@@ -241,7 +256,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
             return full_precision(function(batch.inputs))
 
 
-def _mean_loss(team: Team, losses: list[tuple[float, int]]) -> float:
+def _mean_loss(processes: Processes, losses: list[tuple[float, int]]) -> float:
     """From the loss and size of each batch of this process, the mean over all of them."""
-    values, sizes = np.concatenate(team.everyones(losses)).T
+    values, sizes = np.concatenate(processes.gather(losses)).T
     return float(np.average(values, weights=sizes))

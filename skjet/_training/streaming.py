@@ -15,15 +15,15 @@ from threadpoolctl import ThreadpoolController
 from skjet._jets.blocks import Cursor
 from skjet._jets.flat import FlatJets
 from skjet._jets.stream import FileBackedJets
-from skjet._training.data import Examples, JetInputs, JoinedInputs, Source, Window
-from skjet._training.lanes import deal, make_lanes
+from skjet._training.data import Examples, InputRows, JetInputs, JoinedInputs, Window
+from skjet._training.reading_order import block_sequences, take_in_proportion
 
 _T = TypeVar("_T")
 _MAX_READERS = 4  # threads; more would only wait for Python's lock
 
 
 @dataclass
-class StreamedInputs(Source):
+class StreamedInputs(InputRows):
     jets: FileBackedJets
     to_inputs: Callable[[FlatJets], JetInputs]
 
@@ -68,19 +68,24 @@ class StreamedInputs(Source):
         n_readers: int,
     ) -> Iterator[Window]:
         numbers, rows = self._sorted(examples)
-        lanes = make_lanes(self.jets.blocks, numbers, examples.y[rows], np.random.default_rng(seed))
-        # Each process gets a stretch of every lane, and reads no other.
-        lanes, sizes = list(deal(lanes, shares.sum(axis=1)))[rank], shares[rank]
+        sequences = block_sequences(
+            self.jets.blocks, numbers, examples.y[rows], np.random.default_rng(seed)
+        )
+        # Each process gets a stretch of every sequence, and reads no other.
+        sequences, sizes = (
+            list(take_in_proportion(sequences, shares.sum(axis=1)))[rank],
+            shares[rank],
+        )
         n_windows = min(-(-shares[0].sum() // self.jets.buffer_size), len(sizes))
         firsts = np.arange(n_windows + 1) * len(sizes) // n_windows
-        plan = list(deal(lanes, np.add.reduceat(sizes, firsts[:-1])))
+        plan = list(take_in_proportion(sequences, np.add.reduceat(sizes, firsts[:-1])))
         done = int(np.searchsorted(firsts, first_batch))
         with ExitStack() as stack:
             queues = []
-            for lane in zip(*plan[done:], strict=True):
+            for sequence in zip(*plan[done:], strict=True):
                 cursor, jets = (
                     stack.enter_context(Cursor(self.jets.blocks)),
-                    numbers[np.concatenate(lane)],
+                    numbers[np.concatenate(sequence)],
                 )
                 queues.append(_Queue(self.jets._read(cursor, jets, self.to_inputs)))
             pool = stack.enter_context(_readers(n_readers))

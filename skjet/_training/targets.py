@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skjet._training.data import Examples, Source
+from skjet._training.data import Examples, InputRows
 from skjet._utils.validation import check_label_column, check_weights
 
 
@@ -41,7 +41,7 @@ def find_classes(y: np.ndarray) -> np.ndarray:
 
 
 def examples(
-    inputs: Source, y: np.ndarray, sample_weight: Any, classes: np.ndarray, suffix: str = ""
+    inputs: InputRows, y: np.ndarray, sample_weight: Any, classes: np.ndarray, suffix: str = ""
 ) -> Examples:
     """The rows with a weight other than zero, labelled by their index in ``classes``."""
     present = np.unique(y)

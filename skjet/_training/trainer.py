@@ -13,7 +13,7 @@ from skjet._training.callbacks import BestEpoch, Progress, Schedule
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Examples, count_batches
 from skjet._training.device import resolve_device
-from skjet._training.distributed import Team
+from skjet._training.distributed import Processes
 from skjet._training.loss import WeightedCrossEntropy
 from skjet._training.net import TaggerNet
 from skjet._training.optimizers import OPTIMIZERS
@@ -41,7 +41,7 @@ def train(
     seed: int,
     history: list[dict],
     checkpoint: Checkpoint | None,
-    team: Team,
+    processes: Processes,
 ) -> TaggerNet:
     """``settings`` is the classifier; ``history`` is that of earlier warm starts."""
     if settings.patience is not None and valid is None:
@@ -51,7 +51,7 @@ def train(
     name = type(settings).__name__
     device = resolve_device(settings.device)
     lr, head_lr = _rates(settings)
-    silent = not (team.leads and _shows_bar(settings))
+    silent = not (processes.is_leader and _shows_bar(settings))
     # Every redraw stays in the log of a batch job.
     with tqdm(total=n_steps, desc=name, unit="step", disable=silent, mininterval=2) as bar:
         net = build_net(
@@ -65,16 +65,16 @@ def train(
             lr=lr,
             max_epochs=settings.max_epochs,
             batch_size=batch_size,
-            callbacks=[*_callbacks(settings, team), ("progress", Progress(bar))],
+            callbacks=[*_callbacks(settings, processes), ("progress", Progress(bar))],
             callbacks__print_log__keys_ignored=["restored"],
-            verbose=team.leads and settings.verbose != "auto" and settings.verbose > 1,
+            verbose=processes.is_leader and settings.verbose != "auto" and settings.verbose > 1,
             device=str(device),
             precision=settings.precision,
             compile=settings.compile,
             # Users' callbacks may read each step's loss, as they can with skorch.
             sync_every=1 if device.type == "cpu" or settings.callbacks else _STEPS_BETWEEN_SYNCS,
         )
-        return net.train(training, valid, checkpoint, team, bool(settings.callbacks))
+        return net.train(training, valid, checkpoint, processes, bool(settings.callbacks))
 
 
 def _rates(settings: Any) -> tuple[float, float]:
@@ -90,12 +90,12 @@ def _batch_size(settings: Any, n_rows: int, smallest: int) -> int:
     return max(smallest, min(settings._paper_batch_size, n_rows // _AUTO_STEPS_PER_EPOCH))
 
 
-def _callbacks(settings: Any, team: Team) -> list[Any]:
+def _callbacks(settings: Any, processes: Processes) -> list[Any]:
     # Copies, because callbacks keep state and a fit must not change its parameters.
     users = [
         (item[0], copy.copy(item[1])) if isinstance(item, tuple | list) else copy.copy(item)
         for item in settings.callbacks or []
-        if team.leads or not isinstance(_unnamed(item), _WRITERS)
+        if processes.is_leader or not isinstance(_unnamed(item), _WRITERS)
     ]
     own: list[Any] = [("best_epoch", BestEpoch(settings.patience))]
     if factor := SCHEDULES.get(settings.schedule, settings.schedule):

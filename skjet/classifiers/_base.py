@@ -19,7 +19,7 @@ from skorch.history import History
 
 from skjet._jets.variables import weights_of
 from skjet._training.checkpoint import epoch_rows
-from skjet._training.data import Source
+from skjet._training.data import InputRows
 from skjet._training.device import is_present, private_random_state, resolve_device
 from skjet._training.net import TaggerNet
 from skjet._training.optimizers import OPTIMIZERS
@@ -147,7 +147,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     @abstractmethod
     def _read(
         self, X: Any, name: str, spec: dict | None, architecture: dict
-    ) -> tuple[Source, dict]:
+    ) -> tuple[InputRows, dict]:
         """The network's inputs and their description, which must agree with ``spec`` if given."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from skjet._training import targets
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Examples
 from skjet._training.device import private_random_state, resolve_device
-from skjet._training.distributed import Team
+from skjet._training.distributed import Processes
 from skjet._training.loss import WeightedCrossEntropy
 from skjet._training.trainer import train
 from skjet._utils.fingerprint import fingerprint
@@ -59,15 +59,17 @@ def fit(
         raise ValueError("y_val and sample_weight_val need X_val. Pass it too.")
 
     device = resolve_device(classifier.device)
-    team = Team.join(device)
-    _check_same_jets(team, training, valid)
+    processes = Processes.join(device)
+    _check_same_jets(processes, training, valid)
     checkpoint = None
     if classifier.checkpoint_dir is not None:
         name = _name_of_fit(classifier, source, (training, valid), (classes, spec, objective.loss))
-        checkpoint = Checkpoint(classifier.checkpoint_dir, name, team)
+        checkpoint = Checkpoint(classifier.checkpoint_dir, name, processes)
     # The first seed stays through warm starts, so that held-out jets stay held out.
     seed = classifier.net_.seed if warm else _draw_seed(classifier.random_state)
-    seed = checkpoint.state["seed"] if checkpoint and checkpoint.state else team.from_leader(seed)
+    seed = (
+        checkpoint.state["seed"] if checkpoint and checkpoint.state else processes.from_leader(seed)
+    )
     training, valid = targets.prepare(
         training, valid, classes, classifier.class_weight, classifier.validation_fraction, seed
     )
@@ -79,7 +81,15 @@ def fit(
         module.fixed_norms = classifier.pretrained is not None
         history = copy.deepcopy(classifier.history_.to_list()) if warm else []
         net = train(
-            classifier, module, objective.loss, training, valid, seed, history, checkpoint, team
+            classifier,
+            module,
+            objective.loss,
+            training,
+            valid,
+            seed,
+            history,
+            checkpoint,
+            processes,
         )
     if checkpoint and classifier.random_state is None:
         checkpoint.delete()  # the next unseeded fit must be a new one
@@ -91,10 +101,10 @@ def _draw_seed(random_state: Any) -> int:
     return check_random_state(random_state).randint(2**31)
 
 
-def _check_same_jets(team: Team, training: Examples, valid: Examples | None) -> None:
-    if team.size > 1:
+def _check_same_jets(processes: Processes, training: Examples, valid: Examples | None) -> None:
+    if processes.count > 1:
         summary = [(e.y, e.weight, e.inputs.summary()) for e in (training, valid) if e is not None]
-        if len(set(team.everyones(fingerprint(summary)))) > 1:
+        if len(set(processes.gather(fingerprint(summary)))) > 1:
             raise ValueError(
                 "The processes were given different jets, so one could train on another's test "
                 "set. Pass all the jets to each, and give every split a random_state."

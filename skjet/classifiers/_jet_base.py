@@ -15,7 +15,7 @@ from torch import Tensor
 
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.stream import FileBackedJets
-from skjet._training.data import JetInputs, Source
+from skjet._training.data import InputRows, JetInputs
 from skjet._training.streaming import StreamedInputs
 from skjet._utils.limits import MAX_VALUES
 from skjet.classifiers._base import NetworkClassifier
@@ -58,7 +58,7 @@ class JetClassifier(NetworkClassifier):
 
     def _read(
         self, X: Any, name: str, spec: dict | None, architecture: dict
-    ) -> tuple[Source, dict]:
+    ) -> tuple[InputRows, dict]:
         def read(jets: FlatJets) -> tuple[JetInputs, dict]:
             return self._read_jets(jets, name, spec, architecture)
 

@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_leaves
 
 from skjet._training import compiling, data
 from skjet._training.device import _own_gpu
-from skjet._training.distributed import Team
+from skjet._training.distributed import Processes
 from skjet._training.trainer import build_net
 from tests.classifiers.taggers import TAGGERS, make_tagger
 from tests.conftest import needs_cuda
@@ -108,7 +108,9 @@ def test_losses_read_late_are_the_same_losses(X):
         options = {"sync_every": sync_every, "batch_size": 8, "max_epochs": 1, "verbose": 0}
         net, examples = prepared("pfn", X, torch.device("cpu"), **options)
         histories.append(
-            net.train(examples, None, None, Team(), False).history[0, "batches", :, "train_loss"]
+            net.train(examples, None, None, Processes(), False).history[
+                0, "batches", :, "train_loss"
+            ]
         )
     assert len(histories[0]) == 12
     assert histories[0] == histories[1]

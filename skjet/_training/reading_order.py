@@ -1,7 +1,7 @@
 """The order in which an epoch reads files, so that every stretch of it is a fair sample.
 
-Blocks are dealt into lanes, most of which hold one class. Each window of jets draws on every lane
-in proportion to its length, so classes stay mixed however they are spread over the files.
+The files' blocks are sorted into a few sequences, most of which hold one class. These are read side
+by side, each in proportion to its length, so classes stay mixed however the files divide them.
 """
 
 from collections.abc import Iterator
@@ -11,15 +11,15 @@ import numpy as np
 from skjet._jets.blocks import Blocks
 from skjet._jets.flat import ranges
 
-_LANES = 8
+_N_SEQUENCES = 8
 _PURE = 0.9  # the share of one class that makes a block count as that class
 _MIXED = -1
 
 
-def make_lanes(
+def block_sequences(
     blocks: Blocks, jets: np.ndarray, y: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Positions in ``jets``, which are sorted numbers, in the order that each lane reads them."""
+    """Positions in ``jets``, which are sorted numbers, in the order of each sequence."""
     edges = np.searchsorted(jets, blocks.edges)
     used = np.flatnonzero(np.diff(edges))
     starts, counts, file = edges[used], np.diff(edges)[used], blocks.file_of[used]
@@ -33,27 +33,31 @@ def make_lanes(
     label_sums = np.bincount(file, [t @ np.arange(len(t)) for t in tallies])
     flavour = np.where(kind == _MIXED, label_sums[file] / np.bincount(file, counts)[file], 0)
 
-    lanes = []
+    sequences = []
     for value in np.unique(kind):
         members = np.flatnonzero(kind == value)
         members = members[np.lexsort((run_rank[members], file_rank[members], flavour[members]))]
         total = counts[members].sum()
         before = np.cumsum(counts[members]) - counts[members]
         run_start = np.maximum.accumulate(before * (np.diff(run[members], prepend=-1) != 0))
-        lane = run_start * max(1, round(_LANES * total / len(jets))) // total
-        for index in np.unique(lane):
-            own = members[lane == index]
+        sequence = run_start * max(1, round(_N_SEQUENCES * total / len(jets))) // total
+        for index in np.unique(sequence):
+            own = members[sequence == index]
             own = own[np.lexsort((run_rank[own], file_rank[own]))]
-            lanes.append(ranges(starts[own], counts[own]))
-    return lanes
+            sequences.append(ranges(starts[own], counts[own]))
+    return sequences
 
 
-def deal(lanes: list[np.ndarray], sizes: np.ndarray) -> Iterator[list[np.ndarray]]:
-    """For each size, that many items: the next ones of every lane, in proportion to its length."""
-    lengths = np.array([len(lane) for lane in lanes])
+def take_in_proportion(
+    sequences: list[np.ndarray], sizes: np.ndarray
+) -> Iterator[list[np.ndarray]]:
+    """For each size, that many items: the next of every sequence, in proportion to its length."""
+    lengths = np.array([len(sequence) for sequence in sequences])
     taken = np.zeros_like(lengths)
     for size in sizes:
         left = np.cumsum(lengths - taken)
         shares = np.diff(left * size // left[-1], prepend=0)
-        yield [lane[a:b] for lane, a, b in zip(lanes, taken, taken + shares, strict=True)]
+        yield [
+            sequence[a:b] for sequence, a, b in zip(sequences, taken, taken + shares, strict=True)
+        ]
         taken = taken + shares
