@@ -17,6 +17,7 @@ LAYERS = [
     "io",
     "datasets",
     "preprocessing",
+    "_weaver",
     "_training",
     "classifiers",
     "meta",

@@ -1,25 +1,11 @@
-"""The JetClass weights of Qu, Li and Qian (github.com/jet-universe/particle_transformer, MIT)."""
+"""The published JetClass taggers."""
 
 import os
 
 from sklearn.pipeline import Pipeline
 
-from skjet._utils.download import cache_folder, download
-from skjet.pretrained._weaver import from_weaver
-
-#: In the order of the published networks' outputs.
-JETCLASS_CLASSES = ("QCD", "Hbb", "Hcc", "Hgg", "H4q", "Hqql", "Zqq", "Wqq", "Tbqq", "Tbl")
-_URL = "https://raw.githubusercontent.com/jet-universe/particle_transformer/2925bdb/models/"
-# Where no checksum is known, the commit in the URL fixes the contents.
-_SHA256 = {
-    "ParticleNet_kin": "73aff244c657db0f7b62abe9ad13ec007c17cf10057ff1ad54c320f3bd4a4f26",
-    "ParticleNet_kinpid": None,
-    "ParticleNet_full": "375b81543769f4a0bd2de9818c5885a04c735b5462a64dcadc2a088edaf3d1d2",
-    "ParT_kin": None,
-    "ParT_kinpid": None,
-    "ParT_full": None,
-}
-PUBLISHED = tuple(_SHA256)
+from skjet._weaver.published import published_network, published_transformers
+from skjet.pretrained._pipeline import fitted_pipeline
 
 
 def fetch_pretrained(name: str, *, data_home: str | os.PathLike | None = None) -> Pipeline:
@@ -33,13 +19,4 @@ def fetch_pretrained(name: str, *, data_home: str | os.PathLike | None = None) -
         The cache; by default ``$SKJET_DATA``, or else the user's cache folder. Without a network,
         put ``<name>.pt`` there. ``$SKJET_MODELS_URL`` names a mirror.
     """
-    if name not in PUBLISHED:
-        raise ValueError(f"No published model is called {name!r}. Choose from {PUBLISHED}.")
-    url = f"{os.environ.get('SKJET_MODELS_URL', _URL).rstrip('/')}/{name}.pt"
-    path = download(url, _SHA256[name], cache_folder(data_home))
-    try:
-        return from_weaver(
-            path, name.split("_")[1], JETCLASS_CLASSES, use_pre_activation_pair=False
-        )
-    except ValueError as error:
-        raise ValueError(f"{path} is not {name}. Delete it to download it again.") from error
+    return fitted_pipeline(published_network(name, data_home), *published_transformers(name))

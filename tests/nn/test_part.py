@@ -5,10 +5,10 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.peers import padded_arguments, weaver_part
 from skjet import JetConstituentFeaturizer, PairwiseInteractionEncoder, ParTClassifier
+from skjet._weaver.part import convert_part
+from skjet._weaver.tensors import Tensors
 from skjet.nn.layers import Dropout
 from skjet.pretrained import from_weaver
-from skjet.pretrained._part import convert_part
-from skjet.pretrained._tensors import Tensors
 from tests.classifiers.taggers import make_tagger
 from tests.helpers import batch_of, randomize, truncated
 

@@ -3,8 +3,8 @@ import torch
 
 from benchmarks.peers import PARTICLENET_LITE, padded_arguments, weaver_particlenet
 from skjet import JetConstituentFeaturizer, ParticleNetClassifier
-from skjet.pretrained._particlenet import convert_particlenet
-from skjet.pretrained._tensors import Tensors
+from skjet._weaver.particlenet import convert_particlenet
+from skjet._weaver.tensors import Tensors
 from tests.helpers import batch_of, randomize, truncated
 
 

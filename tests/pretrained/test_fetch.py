@@ -5,7 +5,8 @@ from sklearn.pipeline import make_pipeline
 
 import skjet
 from benchmarks.peers import PARTICLENET_LITE, weaver_part, weaver_particlenet
-from skjet.pretrained import JETCLASS_CLASSES, PUBLISHED, _fetch, fetch_pretrained
+from skjet._weaver import published
+from skjet.pretrained import JETCLASS_CLASSES, PUBLISHED, fetch_pretrained
 from tests.helpers import serving
 
 
@@ -21,8 +22,8 @@ def served(tmp_path, monkeypatch):
         else:
             network = weaver_particlenet(n, 10, **PARTICLENET_LITE)
         torch.save(torch.nn.ModuleDict({"mod": network}).state_dict(), folder / f"{name}.pt")
-        if _fetch._SHA256[name]:
-            monkeypatch.setitem(_fetch._SHA256, name, pooch.file_hash(folder / f"{name}.pt"))
+        if published._SHA256[name]:
+            monkeypatch.setitem(published._SHA256, name, pooch.file_hash(folder / f"{name}.pt"))
     with serving(folder) as url:
         monkeypatch.setenv("SKJET_MODELS_URL", url)
         monkeypatch.setenv("SKJET_DATA", str(tmp_path / "cache"))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skjet.pretrained._tensors import Tensors
+from skjet._weaver.tensors import Tensors
 
 
 def convert_particlenet(tensors: Tensors) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from skjet.pretrained._tensors import Tensors
+from skjet._weaver.tensors import Tensors
 
 # A tensor that gives a variant away, and the option of weaver-core that causes it.
 _VARIANTS = {

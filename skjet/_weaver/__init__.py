@@ -1,0 +1,5 @@
+"""weaver-core checkpoints, the published ones included, as plain data for a classifier."""
+
+from skjet._weaver.published import JETCLASS_CLASSES, PUBLISHED, published_network
+
+__all__ = ["JETCLASS_CLASSES", "PUBLISHED", "published_network"]

@@ -1,0 +1,109 @@
+"""From a weaver-core checkpoint to the state of a fitted classifier."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_is_fitted
+
+from skjet._weaver.part import convert_part
+from skjet._weaver.particlenet import convert_particlenet
+from skjet._weaver.tensors import Tensors
+from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
+
+#: The name of a classifier's class, and what its ``_restore`` takes. The state's architecture
+#: holds only the parameters that the checkpoint tells.
+Network = tuple[str, dict[str, Any]]
+
+_PAPER_K = {((64,) * 3, (128,) * 3, (256,) * 3): 16, ((32,) * 3, (64,) * 3): 7}
+
+
+def read_checkpoint(checkpoint: str | os.PathLike | Mapping) -> Mapping[str, torch.Tensor]:
+    state = checkpoint
+    if not isinstance(checkpoint, Mapping):
+        with open(checkpoint, "rb") as file:
+            try:
+                state = torch.load(file, map_location="cpu", weights_only=True)
+            except Exception as error:  # torch raises a different kind for each way of failing
+                raise ValueError(
+                    f"{checkpoint} is truncated, or is not a file of plain tensors. Pass the "
+                    "*_state.pt that weaver-core writes, not a pickled model."
+                ) from error
+    if not isinstance(state, Mapping) or not all(map(torch.is_tensor, state.values())):
+        raise ValueError("The checkpoint is not a state dict. Pass weaver-core's *_state.pt.")
+    return state
+
+
+def convert_network(
+    checkpoint: Mapping[str, torch.Tensor],
+    featurizer: JetConstituentFeaturizer,
+    encoder: PairwiseInteractionEncoder,
+    classes: Sequence[Any] | None,
+    *,
+    k: int | Sequence[int] | None = None,
+    use_pre_activation_pair: bool | None = None,
+) -> Network:
+    """The network that was trained behind these transformers."""
+    tensors = Tensors(checkpoint)
+    class_name, architecture = _move_tensors(tensors, k, use_pre_activation_pair)
+    if tensors.left:
+        raise ValueError(f"Cannot reproduce a network with the tensors {list(tensors.left)[:5]}.")
+    weights = {n: x.float() if x.is_floating_point() else x for n, x in tensors.moved.items()}
+
+    featurizer._validate_params()
+    check_is_fitted(featurizer)
+    _check_size("features", featurizer._description(), weights["backbone.input_norm.weight"])
+    if (pair_norm := weights.get("backbone.pair_embedding.input_norm.weight")) is not None:
+        _check_size("pair_features", encoder.get_feature_names_out(), pair_norm)
+
+    labels = np.arange(len(weights["output.weight"])) if classes is None else np.asarray(classes)
+    _check_size("classes", np.unique(labels), weights["output.weight"])
+    _check_size("classes", labels, weights["output.weight"])
+    if len(labels) < 2:
+        raise ValueError("Cannot reproduce a network with a single output, such as a regression.")
+    order = np.argsort(labels)
+    weights |= {name: weights[name][order] for name in ("output.weight", "output.bias")}
+    return class_name, {
+        "classes": labels[order],
+        "inputs": _inputs(featurizer, None if pair_norm is None else encoder),
+        "architecture": architecture,
+        "weights": weights,
+        "history": [],
+        "seed": 0,
+    }
+
+
+def _inputs(
+    featurizer: JetConstituentFeaturizer, encoder: PairwiseInteractionEncoder | None
+) -> dict[str, Any]:
+    """What a classifier would have noted about its inputs, had it been fitted behind these."""
+    inputs: dict[str, Any] = {"features": featurizer._description()}
+    if encoder is not None:
+        inputs["pair features"] = encoder.get_feature_names_out().tolist()
+    return inputs
+
+
+def _move_tensors(tensors: Tensors, k: Any, use_pre_activation_pair: bool | None) -> Network:
+    if tensors.indices("blocks"):
+        return "ParTClassifier", convert_part(tensors, use_pre_activation_pair)
+    if not tensors.indices("edge_convs"):
+        kinds = {"pn": "ParticleNetTagger", "part": "ParticleTransformerTagger"}
+        found = sorted({name.split(".")[0] for name in tensors.left})
+        kind = next((kinds[name] for name in found if name in kinds), f"network of {found}")
+        raise ValueError(f"Cannot reproduce a {kind}; only ParticleNet and ParticleTransformer.")
+    params = convert_particlenet(tensors)
+    if k is None and (k := _PAPER_K.get(params["channels"])) is None:
+        raise ValueError("The tensors cannot tell the number of neighbours. Pass k.")
+    # One width stands for three equal layers, as users write it.
+    channels = tuple(w[0] if w == (w[0],) * 3 else w for w in params["channels"])
+    return "ParticleNetClassifier", params | {"k": k, "channels": channels}
+
+
+def _check_size(argument: str, given: Any, tensor: torch.Tensor) -> None:
+    if len(given) != len(tensor):
+        raise ValueError(
+            f"The checkpoint has {len(tensor)} {argument}, but the {argument} argument gives "
+            f"{len(given)}. Pass those that it was trained with."
+        )
