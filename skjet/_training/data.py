@@ -12,7 +12,8 @@ from torch import Tensor
 
 from skjet._jets.flat import FlatJets, chunk_slices, offsets_from, ranges
 from skjet._training.compiling import align_totals
-from skjet.nn.packing import JetBatch, Packing, to_device
+from skjet.nn.batch import JetBatch
+from skjet.nn.packing import Packing, to_device
 
 # At inference a batch holds this many particles, whatever the size of the jets.
 _PARTICLES_PER_BATCH = {"cpu": 1 << 12}
@@ -116,7 +117,7 @@ class JetInputs(Inputs):
             tensors = {n: _send(x.take(index, axis=0), device) for n, x in self.particles.items()}
         tensors |= {name: _send(x[rows], device) for name, x in self.per_jet.items()}
         packing = Packing.from_counts(torch.from_numpy(counts), device, compiled)
-        return JetBatch(packing, tensors, self.pair_formulas)
+        return JetBatch.of(packing, tensors, self.pair_formulas)
 
 
 class JoinedInputs(Inputs):
@@ -145,7 +146,7 @@ class JoinedInputs(Inputs):
             values = np.frombuffer(joined, like.dtype).reshape(counts.sum(), *like.shape[1:])
             tensors[name] = _send(values, device)
         packing = Packing.from_counts(torch.from_numpy(counts), device, compiled)
-        return JetBatch(packing, tensors, self._first.pair_formulas)
+        return JetBatch.of(packing, tensors, self._first.pair_formulas)
 
 
 @dataclass

@@ -9,8 +9,8 @@ import torch
 from skjet._jets import FlatJets
 from skjet._training.data import JetInputs
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
+from skjet.nn.backbone import Backbone
 from skjet.nn.deep_sets import EnergyFlow, ParticleFlow
-from skjet.nn.tagger import Backbone
 from skjet.physics import P4
 
 

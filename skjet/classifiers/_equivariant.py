@@ -12,9 +12,9 @@ from skjet._jets import FlatJets
 from skjet._training.data import JetInputs
 from skjet.classifiers._base import POSITIVE_INT
 from skjet.classifiers._jet_base import JetClassifier
+from skjet.nn.backbone import Backbone
 from skjet.nn.lgatr_slim import LGATrSlim
 from skjet.nn.lorentznet import LorentzNet
-from skjet.nn.tagger import Backbone
 from skjet.physics import P4
 
 _MAX_LORENTZNET_PARTICLES = 512  # one such jet's edges take 3 GB in training

@@ -19,7 +19,8 @@ from skjet._training.data import InputRows, JetInputs
 from skjet._training.streaming import StreamedInputs
 from skjet._utils.limits import MAX_VALUES
 from skjet.classifiers._base import NetworkClassifier
-from skjet.nn.tagger import Backbone, Tagger
+from skjet.nn.backbone import Backbone
+from skjet.nn.tagger import Tagger
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -12,8 +12,8 @@ from skjet._jets import FlatJets
 from skjet._training.data import JetInputs
 from skjet.classifiers._base import POSITIVE_INT
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
+from skjet.nn.backbone import Backbone
 from skjet.nn.part import PairEmbedding, ParticleTransformer
-from skjet.nn.tagger import Backbone
 
 
 @dataclass(repr=False, eq=False)

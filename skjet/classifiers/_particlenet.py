@@ -10,8 +10,8 @@ import torch
 from sklearn.utils._param_validation import Interval
 
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
+from skjet.nn.backbone import Backbone
 from skjet.nn.particlenet import ParticleNet
-from skjet.nn.tagger import Backbone
 
 
 @dataclass(repr=False, eq=False)

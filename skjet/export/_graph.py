@@ -14,7 +14,7 @@ from skjet._utils.limits import MAX_PARTICLES
 from skjet.export._feeds import AXIS
 from skjet.meta import DDTClassifier
 from skjet.meta._ddt import shift_at
-from skjet.nn.packing import JetBatch
+from skjet.nn.batch import JetBatch
 from skjet.nn.padded import PaddedPacking
 from skjet.physics import P4
 from skjet.physics.features import JET_VARIABLES, Particles
@@ -125,7 +125,7 @@ class Network(nn.Module):
         tensors = dict(jets.particles)
         if self.jet_features:
             tensors["jet_features"] = torch.stack([jets.per_jet[n] for n in self.jet_features], 1)
-        return self.tagger(JetBatch(jets.packing, tensors, self.pair_formulas))
+        return self.tagger(JetBatch.of(jets.packing, tensors, self.pair_formulas))
 
 
 class PipelineGraph(nn.Module):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from skjet.nn.backbone import Backbone, Encoding
+from skjet.nn.batch import JetBatch
 from skjet.nn.layers import BatchNorm
-from skjet.nn.packing import JetBatch
-from skjet.nn.tagger import Backbone
 
 
 def _paint(values: Tensor, cell: Tensor, jet_index: Tensor, shape: tuple[int, int, int]) -> Tensor:
@@ -53,12 +53,11 @@ class SequenceCNN(Backbone):
             self.layers.append(_SequenceUnit(before, width, 2 if stage else 1))
             self.layers.append(_SequenceUnit(width, width, 1))
 
-    def forward(self, batch: JetBatch) -> Tensor:
+    def forward(self, batch: JetBatch) -> Encoding:
         packing = batch.packing
         shape = (packing.counts.shape[0], 1, self.length)
-        return self.layers(
-            _paint(batch["features"], packing.positions, packing.jet_index, shape)
-        ).mean((2, 3))
+        sequences = _paint(batch["features"], packing.positions, packing.jet_index, shape)
+        return Encoding(self.layers(sequences).mean((2, 3)))
 
 
 def _normed(
@@ -110,8 +109,8 @@ class ResNeXt(Backbone):
                 self.width = width
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
-    def forward(self, batch: JetBatch) -> Tensor:
+    def forward(self, batch: JetBatch) -> Encoding:
         packing = batch.packing
         shape = (packing.counts.shape[0], self.size, self.size)
         images = _paint(batch["pixel_values"], batch["pixel"].long(), packing.jet_index, shape)
-        return self.layers(images).mean((2, 3))
+        return Encoding(self.layers(images).mean((2, 3)))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from skjet.nn.backbone import Backbone, Encoding
+from skjet.nn.batch import JetBatch
 from skjet.nn.layers import Linear
-from skjet.nn.packing import JetBatch
-from skjet.nn.tagger import Backbone
 from skjet.physics.features import POSITION, Particles
 
 # The features' unit of angle, so that the first layer starts with its kinks inside the jet.
@@ -20,12 +20,13 @@ class ParticleFlow(Backbone):
 
     def __init__(self, n_features: int, channels: Sequence[int]) -> None:
         super().__init__()
-        self.width = channels[-1]
+        self.width = self.particle_width = channels[-1]
         sizes = pairwise([n_features, *channels])
         self.phi = nn.Sequential(*(Linear(*size, activation="relu") for size in sizes))
 
-    def forward(self, batch: JetBatch) -> Tensor:
-        return batch.packing.sum(self.phi(batch["features"]))
+    def forward(self, batch: JetBatch) -> Encoding:
+        x = self.phi(batch["features"])
+        return Encoding(batch.packing.sum(x), x)
 
 
 class EnergyFlow(ParticleFlow):
@@ -36,11 +37,12 @@ class EnergyFlow(ParticleFlow):
         for layer in self.phi:
             nn.init.kaiming_uniform_(layer.get_parameter("weight"), nonlinearity="relu")
 
-    def forward(self, batch: JetBatch) -> Tensor:
+    def forward(self, batch: JetBatch) -> Encoding:
         packing, p4 = batch.packing, batch.p4()
         axis = Particles.of(packing.sum(p4))
         p = Particles.of(p4, lambda name: axis[name][packing.jet_index])
         angles = torch.stack([p[name] for name in POSITION], dim=1) * _ANGLE_SCALE
         share = p.pt[:, None] / packing.sum(p.pt[:, None])[packing.jet_index]
         dtype = batch["E"].dtype
-        return packing.sum(share.to(dtype) * self.phi(angles.to(dtype)))
+        x = self.phi(angles.to(dtype))
+        return Encoding(packing.sum(share.to(dtype) * x), x)

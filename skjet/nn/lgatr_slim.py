@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from skjet.nn.backbone import Backbone, Encoding
+from skjet.nn.batch import JetBatch
 from skjet.nn.layers import Linear
-from skjet.nn.packing import JetBatch, Packing, without_autocast
-from skjet.nn.tagger import Backbone
-from skjet.nn.tokens import FourVector, with_tokens
+from skjet.nn.packing import Packing, without_autocast
+from skjet.nn.tokens import FourVector, with_tokens, without_tokens
 from skjet.physics.lorentz import boost_toward_rest, flip_space, minkowski
 
 _CLASS_TOKEN: FourVector = (0, 0, 0, 0)
@@ -71,7 +72,7 @@ class _Block(nn.Module):
         self.mlp_output = _Mix((_MLP_RATIO * n_v, _MLP_RATIO * n_s), channels)
 
     def forward(self, v: Tensor, s: Tensor, packing: Packing, last: bool) -> tuple[Tensor, Tensor]:
-        """The last block returns each jet's class token alone, since nothing reads the rest."""
+        """With ``last``, only each jet's class token is returned, since nothing reads the rest."""
         dv, ds = self.attention_norm(v, s)
         dv, ds = self.attention_output(*self._attend(dv, ds, packing, last))
         if last:
@@ -106,7 +107,8 @@ class LGATrSlim(Backbone):
         self, n_features: int, channels: Channels, depth: int, heads: int, references: bool
     ) -> None:
         super().__init__()
-        self.width, self.n_features = channels[1], n_features
+        self.width = self.particle_width = channels[1]
+        self.n_features = n_features
         self.extra = [_CLASS_TOKEN, *(_REFERENCES if references else [])]
         self.embedding = _Mix((1, n_features + 2), channels)
         self.blocks = nn.ModuleList(_Block(channels, heads) for _ in range(depth))
@@ -117,12 +119,14 @@ class LGATrSlim(Backbone):
         flags = torch.stack([packing.positions == 0, packing.positions >= len(self.extra)], dim=1)
         return packing, p4, torch.cat([flags.to(features.dtype), features], dim=1)
 
-    def forward(self, batch: JetBatch) -> Tensor:
+    def forward(self, batch: JetBatch) -> Encoding:
         packing, p4, s = self.tokens(batch)
         # Boosting all tokens alike changes nothing but the rounding, which is least at rest.
         p4 = boost_toward_rest(p4, batch.packing.sum(batch.p4())[packing.jet_index])
         with without_autocast(s):
             v, s = self.embedding(p4.to(s.dtype)[:, :, None], s)
             for block in self.blocks:
-                v, s = block(v, s, packing, block is self.blocks[-1])
-        return s
+                v, s = block(v, s, packing, block is self.blocks[-1] and not self.keeps_particles)
+        if not self.keeps_particles:
+            return Encoding(s)
+        return Encoding(s[packing.starts], without_tokens(s, batch, len(self.extra)))

@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
+from skjet.nn.backbone import Backbone, Encoding
+from skjet.nn.batch import JetBatch
 from skjet.nn.layers import BatchNorm, Linear
-from skjet.nn.packing import JetBatch, Packing, full_precision
-from skjet.nn.tagger import Backbone
-from skjet.nn.tokens import FourVector, with_tokens
+from skjet.nn.packing import Packing, full_precision
+from skjet.nn.tokens import FourVector, with_tokens, without_tokens
 from skjet.physics.lorentz import minkowski
 
 _BEAMS: list[FourVector] = [(0, 0, 1, math.sqrt(2)), (0, 0, -1, math.sqrt(2))]  # of mass 1 GeV
@@ -63,14 +64,14 @@ class _Block(nn.Module):
 class LorentzNet(Backbone):
     def __init__(self, n_features: int, width: int, depth: int, step: float, beams: bool) -> None:
         super().__init__()
-        self.width, self.n_features = width, n_features
+        self.width, self.particle_width, self.n_features = width, width, n_features
         self.beams = _BEAMS if beams else []
         self.embedding = Linear(n_features + 2, width)
         self.blocks = nn.ModuleList(
             _Block(width, n_features + 2, step if i < depth - 1 else None) for i in range(depth)
         )
 
-    def forward(self, batch: JetBatch) -> Tensor:
+    def forward(self, batch: JetBatch) -> Encoding:
         packing, x, features = with_tokens(batch, self.beams, 1.0, self.n_features)
         # m², since the square root would magnify the rounding noise of massless particles.
         own = [_compress(minkowski(x, x)), packing.positions < len(self.beams)]
@@ -78,4 +79,4 @@ class LorentzNet(Backbone):
         h = full_precision(self.embedding(scalars))
         for block in self.blocks:
             h, x = block(h, x, scalars, packing)
-        return packing.mean(h)
+        return Encoding(packing.mean(h), without_tokens(h, batch, len(self.beams)))

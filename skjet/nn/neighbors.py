@@ -32,13 +32,13 @@ def _distances(x: Tensor, mask: Tensor) -> Tensor:
     return offset.baddbmm_(x, x.transpose(1, 2), alpha=-2)
 
 
-def _in_graph(x: Tensor, packing: Packing, k: int) -> Tensor:
+def _in_graph(x: Tensor, packing: PaddedPacking, k: int) -> Tensor:
     """An export cannot ask whether there are k slots, so it adds k far ones."""
     slot = torch.arange(x.shape[1])
     itself = (slot[:, None] == slot) * _FAR
     distance = F.pad((_distances(x, packing.masks[0]).float() + itself), (0, k), value=_FAR)
     found, slots = distance.topk(k, largest=False, sorted=False)
-    rows = slots + packing.starts[:, None, None]
+    rows = slots + packing.first_slots[:, None, None]
     return rows.where(found < _FAR / 2, packing.n_particles).flatten(0, 1)
 
 

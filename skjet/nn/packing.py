@@ -1,16 +1,14 @@
 """Jet boundaries in a batch whose particles lie end to end."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-
-from skjet.physics import P4
 
 # Pairs of slots in one group: on a CPU what stays in cache, on a GPU what is safe to allocate.
 _MAX_CPU_PAIRS = 1 << 16
@@ -141,6 +139,21 @@ class Packing:
         """The packing with this many more rows in each jet."""
         return self.from_counts(self.host_counts + n_tokens, self.counts.device, self.compiled)
 
+    def joined_with(self, others: Sequence["Packing"]) -> "Joined":
+        """Each jet's particles, then its particles of each of the ``others``."""
+        counts = np.stack([part.host_counts.numpy() for part in (self, *others)], axis=1)
+        first_rows = (counts.cumsum() - counts.ravel()).reshape(counts.shape)
+        places = [
+            np.arange(n.sum()) + (first - (n.cumsum() - n)).repeat(n)
+            for n, first in zip(counts.T, first_rows.T, strict=True)
+        ]
+        order = np.empty(counts.sum(), np.int64)
+        order[np.concatenate(places)] = np.arange(len(order))
+        device = self.counts.device
+        packing = self.from_counts(torch.from_numpy(counts.sum(1)), device, self.compiled)
+        there = [to_device(torch.from_numpy(x), device) for x in (order, *places)]
+        return Joined(packing, there[0], there[1:])
+
     def pieces(self, n_particles: int) -> list[Self]:
         """Consecutive jets as batches of their own, of about equal size and up to this one."""
         n_pieces = max(1, -(-self.n_particles // n_particles))
@@ -174,22 +187,18 @@ class Packing:
 
 
 @dataclass
-class JetBatch:
-    """What a network gets. Only the tensors that it asks for are there."""
+class Joined:
+    """Several packings of the same jets as one, and the way between their rows and its own."""
 
     packing: Packing
-    tensors: dict[str, Tensor]  # a row for each particle; in "jet_features", for each jet
-    pair_formulas: Mapping[str, Callable | None] = field(default_factory=dict)
+    order: Tensor  # (particles,) where each row lies when the parts are laid end to end
+    places: list[Tensor]  # for each part, the joined row of each of its particles
 
-    def __getitem__(self, name: str) -> Tensor:
-        return self.tensors[name]
+    def join(self, parts: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(parts)).index_select(0, self.order)
 
-    def p4(self) -> Tensor:
-        """``(particles, 4)`` in float64."""
-        return torch.stack([self.tensors[name] for name in P4], dim=1).double()
-
-    def double(self) -> Self:
-        return replace(self, tensors={name: x.double() for name, x in self.tensors.items()})
+    def split(self, rows: Tensor) -> list[Tensor]:
+        return [rows.index_select(0, places) for places in self.places]
 
 
 def to_device(x: Tensor, device: torch.device) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from skjet.nn.packing import Packing, full_precision, once
+from skjet.nn.packing import Joined, Packing, full_precision, once
 
 
 class PaddedPacking(Packing):
@@ -17,7 +17,7 @@ class PaddedPacking(Packing):
 
     @classmethod
     def of(cls, mask: Tensor) -> Self:
-        """``mask`` is ``(jets, slots)``, with each jet's particles first."""
+        """``mask`` is ``(jets, slots)``: True where a slot holds a particle."""
         jets, slots = mask.shape
         counts, rows = mask.sum(1), torch.arange(jets * slots)
         jet_index = torch.arange(jets)[:, None].expand(jets, slots).flatten()
@@ -29,10 +29,37 @@ class PaddedPacking(Packing):
         mask = self.masks[0]
         return self.of(torch.cat([mask.new_ones(mask.shape[0], n_tokens), mask], dim=1))
 
+    def joined_with(self, others: Sequence[Packing]) -> Joined:
+        """The parts' slots side by side, so empty ones may come before particles."""
+        parts = [self, *others]
+        packing = self.of(torch.cat([part.masks[0] for part in parts], dim=1))
+        order, places, rows_before, slots_before = [], [], 0, 0
+        for part in parts:
+            slots = part.shapes[0][1]
+            order.append(part.split(part.rows)[0] + rows_before)
+            places.append(
+                (packing.first_slots[:, None] + (torch.arange(slots) + slots_before)).flatten()
+            )
+            rows_before, slots_before = rows_before + part.n_particles, slots_before + slots
+        return Joined(packing, torch.cat(order, dim=1).flatten(), places)
+
     @once
-    def starts(self) -> Tensor:
+    def first_slots(self) -> Tensor:
+        """``(jets,)``: the row of each jet's first slot, which may be empty."""
         jets, slots = self.shapes[0]
         return torch.arange(jets) * slots
+
+    @once
+    def starts(self) -> Tensor:
+        leading_gaps = (self.masks[0].long().cumsum(1) == 0).sum(1)
+        return self.first_slots + leading_gaps.where(self.counts > 0, 0)
+
+    @once
+    def positions(self) -> Tensor:
+        """A jet's empty slots are counted after its particles."""
+        so_far = self.masks[0].long().cumsum(1)
+        after = torch.arange(self.shapes[0][1]) - so_far + self.counts[:, None]
+        return (so_far - 1).where(self.masks[0], after).flatten()
 
     @once
     def edges(self) -> tuple[Tensor, Tensor]:
@@ -56,7 +83,8 @@ class PaddedPacking(Packing):
         pair = torch.arange(slots * (slots + 1) // 2)
         later = ((8 * pair + 2).double().sqrt() / 2 - 0.5).long()  # inverts i (i + 1) / 2
         earlier = pair - (later * (later + 1) * 0.5).long()
-        return (self.starts[:, None] + earlier).flatten(), (self.starts[:, None] + later).flatten()
+        first = self.first_slots[:, None]
+        return (first + earlier).flatten(), (first + later).flatten()
 
     def pair_matrices(self, values: Tensor, fill: float) -> list[Tensor]:
         jets, slots = self.shapes[0]

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from skjet.nn.attention import ClassAttention, PairBias, SelfAttention
+from skjet.nn.backbone import Backbone, Encoding
+from skjet.nn.batch import JetBatch
 from skjet.nn.cpu import fused, matmul, pairs, tiled
 from skjet.nn.layers import BatchNorm, Dropout, Linear
-from skjet.nn.packing import JetBatch, Packing
-from skjet.nn.tagger import Backbone
+from skjet.nn.packing import Packing
 from skjet.physics.pairs import pair_features
 
 _PARTICLES_PER_PIECE = 2500
@@ -104,7 +105,7 @@ class ParticleTransformer(Backbone):
         dropout: float,
     ) -> None:
         super().__init__()
-        self.width = width = embedding[-1]
+        self.width = self.particle_width = width = embedding[-1]
         self.input_norm = BatchNorm(n_features)
         self.embedding = nn.Sequential(
             *(
@@ -118,7 +119,7 @@ class ParticleTransformer(Backbone):
         self.class_token = nn.Parameter(nn.init.normal_(torch.empty(width), std=0.02))
         self.output_norm = nn.LayerNorm(width)
 
-    def forward(self, batch: JetBatch, maps: list[Tensor] | None = None) -> Tensor:
+    def forward(self, batch: JetBatch, maps: list[Tensor] | None = None) -> Encoding:
         packing, pair_values = batch.packing, self._embed_pairs(batch)
         x = self.input_norm(batch["features"])
         if not (matmul.is_fast(x) and self.training):
@@ -130,19 +131,22 @@ class ParticleTransformer(Backbone):
         if pair_values is not None:
             pairs = pair_values.split([piece.n_pairs for piece in pieces])
         parts = zip(particles, map(PairBias, pieces, pairs), strict=True)
-        return torch.cat([self._transform(x, bias, maps) for x, bias in parts])
+        jets, particles, _ = zip(*(self._transform(*part, maps) for part in parts), strict=True)
+        return Encoding(torch.cat(jets), torch.cat(particles) if self.keeps_particles else None)
 
-    def _transform(self, x: Tensor, bias: PairBias, maps: list[Tensor] | None) -> Tensor:
+    def _transform(self, x: Tensor, bias: PairBias, maps: list[Tensor] | None) -> Encoding:
         x, packing = self.embedding(x), bias.packing
         for block in self.blocks:
             x = block(x, bias, maps)
         token = self.class_token.expand(packing.counts.shape[0], -1)
         for block in self.class_blocks:
             token = block(token, x, packing, maps)
-        return self.output_norm(token)
+        return Encoding(self.output_norm(token), x)
 
     def _embed_pairs(self, batch: JetBatch) -> Tensor | None:
         if self.pair_embedding is None:
             return None
         pairs = batch.packing.pairs
-        return self.pair_embedding(pair_features(batch.pair_formulas, batch.tensors, *pairs))
+        return self.pair_embedding(
+            pair_features(batch.pair_formulas, batch.scalar_fields(), *pairs)
+        )

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from skjet.nn.backbone import Backbone, Encoding
+from skjet.nn.batch import JetBatch
 from skjet.nn.edge_conv import EdgeConv
 from skjet.nn.layers import BatchNorm, Linear
 from skjet.nn.neighbors import nearest_neighbors
-from skjet.nn.packing import JetBatch
-from skjet.nn.tagger import Backbone
 
 
 class ParticleNet(Backbone):
@@ -34,8 +34,9 @@ class ParticleNet(Backbone):
             self.fusion = nn.Sequential(
                 Linear(sum(outputs), self.width, bias=False), BatchNorm(self.width), nn.ReLU()
             )
+        self.particle_width = self.width
 
-    def forward(self, batch: JetBatch, graphs: list[Tensor] | None = None) -> Tensor:
+    def forward(self, batch: JetBatch, graphs: list[Tensor] | None = None) -> Encoding:
         """Each block's neighbours are appended to ``graphs``."""
         x, points = self.input_norm(batch["features"]), batch["points"]
         outputs = []
@@ -47,4 +48,4 @@ class ParticleNet(Backbone):
             outputs.append(x)
         if self.fusion is not None:
             x = self.fusion(torch.cat(outputs, dim=1))
-        return batch.packing.mean(x)
+        return Encoding(batch.packing.mean(x), x)

@@ -7,16 +7,11 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from skjet.nn.backbone import Backbone
+from skjet.nn.batch import JetBatch
 from skjet.nn.layers import BatchNorm
-from skjet.nn.packing import JetBatch
 
 ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU}
-
-
-class Backbone(nn.Module):
-    """From a :class:`JetBatch` to ``(jets, width)``."""
-
-    width: int
 
 
 class Tagger(nn.Module):
@@ -65,7 +60,7 @@ class Tagger(nn.Module):
 
     def embed(self, batch: JetBatch) -> Tensor:
         """What the last layer sees of each jet."""
-        x = self.backbone_dropout(self.backbone(batch))
+        x = self.backbone_dropout(self.backbone(batch).jet)
         if self.jet_norm is not None:
             x = torch.cat([x, self.jet_norm(batch["jet_features"])], dim=1)
         return self.hidden(x)

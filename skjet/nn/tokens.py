@@ -7,9 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from skjet.nn.packing import JetBatch, Packing, to_device
+from skjet.nn.batch import JetBatch
+from skjet.nn.packing import Packing, to_device
 
 FourVector = tuple[float, float, float, float]  # px, py, pz, E
+
+
+def without_tokens(x: Tensor, batch: JetBatch, n_extra: int) -> Tensor:
+    """The rows of the particles among those of all tokens."""
+    jet_index = batch.packing.jet_index
+    rows = torch.arange(jet_index.shape[0], device=x.device) + (jet_index + 1) * n_extra
+    return x.index_select(0, rows)
 
 
 class Tokens(NamedTuple):

@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 from skjet import JetObservables
 from skjet._training.data import Inputs
 from skjet.classifiers import NetworkClassifier
+from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.tagger import Tagger
 from tests.classifiers.taggers import TAGGERS
 
@@ -46,6 +47,11 @@ class Table(Inputs):
         return torch.from_numpy(self.values[rows]).to(device)
 
 
+class Unchanged(Backbone):
+    def forward(self, batch):
+        return Encoding(batch)
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class TabularClassifier(NetworkClassifier):
     def _read(self, X, name, spec, architecture):
@@ -53,7 +59,7 @@ class TabularClassifier(NetworkClassifier):
         return Table(X), {"width": X.shape[1]}
 
     def _build_module(self, spec, n_classes):
-        backbone = torch.nn.Identity()
+        backbone = Unchanged()
         backbone.width = spec["width"]
         return Tagger(backbone, n_classes, (16,)).double()
 

@@ -81,7 +81,7 @@ def test_lorentznet_equals_the_papers_equations_edge_by_edge(X):
         return (product.sign() * (product.abs() + 1).log())[None]
 
     beams = torch.tensor([[0, 0, 1, 2**0.5], [0, 0, -1, 2**0.5]], dtype=torch.float64)
-    for found, particles in zip(net(batch), batch.p4().split([3, 0, 2]), strict=True):
+    for found, particles in zip(net(batch).jet, batch.p4().split([3, 0, 2]), strict=True):
         x = torch.cat([beams, particles])
         scalars = torch.stack(
             [torch.cat([psi(p, p), torch.tensor([i < 2])]) for i, p in enumerate(x)]
