@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skjet import classifiers, meta, preprocessing
 from skjet._archive import file
 from skjet._archive.codec import Codec, NotStorableError
-from skjet._utils.chain import flatten_chain
+from skjet._utils.chain import flatten_chain, winner_of
 from skjet._version import __version__
 from skjet.classifiers._fine_tuning import bare_copy
 
@@ -35,7 +35,7 @@ def save(estimator: BaseEstimator, path: str | os.PathLike) -> None:
 
     The file is safetensors with a JSON header. It is replaced atomically, and holds no code: a
     pipeline with functions or callbacks among its parameters is refused before anything is written.
-    A search is saved as its best estimator.
+    A search is saved as its best estimator, unless its best score is NaN.
     """
     if isinstance(estimator, str | os.PathLike):
         raise TypeError("The estimator comes first: save(estimator, path).")
@@ -75,7 +75,7 @@ def _check_usable(estimator: Any) -> None:
 def _without_search(value: Any) -> Any:
     if not isinstance(value, BaseSearchCV):
         return value
-    return getattr(value, "best_estimator_", value.estimator)
+    return winner_of(value) if hasattr(value, "best_estimator_") else value.estimator
 
 
 class _ModelCodec(Codec):
