@@ -11,6 +11,7 @@ import awkward as ak
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_curve
 from sklearn.pipeline import Pipeline
 
 from skjet import JetConstituentFeaturizer, ParticleNetLiteClassifier
@@ -38,6 +39,16 @@ def tiny_tagger(**params):
     defaults = {"k": 4, "channels": (8, 8), "head": 8, "max_epochs": 2, "random_state": 0}
     net = ParticleNetLiteClassifier(**defaults | {"device": "cpu"} | params)
     return Pipeline([("features", JetConstituentFeaturizer(max_particles=24)), ("net", net)])
+
+
+def counted_rejection(y, score, efficiency, weight=None):
+    """1/ε_B from scikit-learn's ROC curve, as if at least the lightest jet passed."""
+    weight = np.ones(len(y)) if weight is None else weight
+    mistag, kept, _ = roc_curve(y, score, sample_weight=weight, drop_intermediate=False)
+    i = np.searchsorted(kept, efficiency - 1e-12)
+    passing = np.interp(efficiency, kept[i - 1 : i + 1], mistag[i - 1 : i + 1])
+    background = weight[y == 0]
+    return 1 / max(passing, background.min() / background.sum())
 
 
 def flat(column):

@@ -10,12 +10,17 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+)
 
 import skjet
 from skjet.metrics import make_rejection_scorer
 from tests.classifiers.taggers import TAGGERS, make_tagger
-from tests.helpers import shuffled, truncated, weights_of
+from tests.helpers import counted_rejection, shuffled, truncated, weights_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:No background is left")
 
@@ -134,9 +139,13 @@ def test_grid_search_in_two_processes(tagger, X, y):
         n_jobs=2,
         error_score="raise",
     ).fit(X, y)
-    assert (search.cv_results_["mean_test_rejection"] >= 1).all()
+    train, test = next(StratifiedKFold(2).split(y, y))
+    scores = clone(tagger).set_params(net__lr=0).fit(X[train], y[train]).decision_function(X[test])
+    found = {name: search.cv_results_[f"split0_test_{name}"][0] for name in scoring}
+    assert found["auc"] == pytest.approx(roc_auc_score(y[test], scores))
+    assert found["rejection"] == pytest.approx(counted_rejection(y[test], scores, 0.8))
     assert len(set(search.cv_results_["mean_test_auc"])) == 2
-    assert search.predict(X).shape == y.shape
+    assert search.best_index_ == search.cv_results_["mean_test_auc"].argmax()
 
 
 def test_cross_validation_of_an_array_that_splitters_turn_into_lists(name, X, y):

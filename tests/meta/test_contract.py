@@ -9,14 +9,15 @@ import pytest
 import sklearn
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 import skjet
+from skjet._utils.chain import network_of
 from skjet.io import open_jets
 from skjet.metrics import make_rejection_scorer
-from tests.helpers import tiny_tagger
+from tests.helpers import counted_rejection, tiny_tagger
 from tests.io.writers import momenta
 from tests.meta.wrappers import WRAPPERS, make_wrapper
 from tests.storage.test_model_file import RELEASED, probe_jets
@@ -65,15 +66,22 @@ def test_files_weights_and_a_validation_set_in_cross_validation(wrapper, jets, X
     )
     params = {"sample_weight": np.linspace(1, 2, 600), "X_val": X, "y_val": y}
     with sklearn.config_context(enable_metadata_routing=True):
-        scores = cross_val_score(
+        folds = cross_validate(
             wrapper,
             *open_jets(tmp_path / "f", buffer_size=128),
             cv=2,
             params=params,
             scoring=make_rejection_scorer(0.8),
             error_score="raise",
+            return_estimator=True,
+            return_indices=True,
         )
-    assert (scores >= 1).all()
+    for found, fitted, rows in zip(
+        folds["test_score"], folds["estimator"], folds["indices"]["test"], strict=True
+    ):
+        scores, weight = fitted.decision_function(jets[0][rows]), params["sample_weight"][rows]
+        assert found == pytest.approx(counted_rejection(jets[1][rows], scores, 0.8, weight))
+        assert "valid_loss" in network_of(fitted).history_[-1]
 
 
 def test_jet_variables(X, tmp_path):

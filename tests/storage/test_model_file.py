@@ -63,10 +63,11 @@ def test_parameters_changed_after_fit_do_not_change_the_saved_network(X, y, path
 
 
 def test_a_model_for_an_absent_gpu_opens(X, y, path):
-    tagger = tiny_tagger().fit(X, y).set_params(net__device="cuda:63")
-    skjet.save(tagger, path)
+    tagger = tiny_tagger().fit(X, y)
+    expected = tagger.predict_proba(X)
+    skjet.save(tagger.set_params(net__device="cuda:63"), path)
     for loaded in (skjet.load(path), pickle.loads(pickle.dumps(tagger))):
-        assert loaded.predict(X).shape == y.shape
+        np.testing.assert_array_equal(loaded.predict_proba(X), expected)
 
 
 def test_what_cannot_be_stored_is_refused_and_the_old_file_stays(X, y, saved):
@@ -131,3 +132,16 @@ def test_a_search_is_saved_as_its_best_estimator_and_can_be_fine_tuned(X, y, pat
     np.testing.assert_allclose(tuned.predict_proba(X), points.predict_proba(X), atol=1e-6)
     skjet.save(points.estimator_, path)
     np.testing.assert_array_equal(skjet.load(path).predict_proba(X), points.predict_proba(X))
+
+
+@pytest.mark.filterwarnings("ignore:One or more of the test scores")
+@pytest.mark.parametrize("refit", [True, lambda results: 0], ids=["best", "function"])
+def test_a_search_without_scores_is_neither_saved_nor_exported(X, y, path, refit):
+    search = GridSearchCV(
+        tiny_tagger(max_epochs=1), {}, cv=2, scoring=lambda *_: np.nan, refit=refit
+    ).fit(X, y)
+    for write in (skjet.save, skjet.export.to_onnx):
+        for estimator in (search, FrozenEstimator(search)):
+            with pytest.raises(ValueError, match="best score is NaN"):
+                write(estimator, path)
+    assert not path.exists()
