@@ -69,6 +69,11 @@ def summed_axis(jets: FlatJets) -> np.ndarray:
     """The (px, py, pz, E) of all of each jet's constituents together, in float64."""
     if UNTRUNCATED in jets.per_jet:
         return np.array(ak.to_numpy(jets.per_jet[UNTRUNCATED]), np.float64)
+    if jets.constituents.schema.truncated:
+        raise ValueError(
+            f"These jets were truncated, and have lost the field {UNTRUNCATED!r} with the sum of "
+            "all their particles. Keep that field, or pass the jets from before the featurizer."
+        )
     particles, counts = jets.particles, jets.counts
     axis, starts = np.zeros((len(counts), 4)), jets.offsets[:-1][counts > 0]
     for i, name in enumerate(P4):

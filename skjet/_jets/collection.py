@@ -19,6 +19,10 @@ from skjet._jets.fields import (
 from skjet._jets.flat import COLLECTION
 
 _PREFIX = re.compile(r"(.+)[_.]([^_.]+)")
+BROADCAST = (
+    "The jets' own fields have been repeated for each particle, as ak.zip does by default. Pass "
+    "depth_limit=1 to ak.zip."
+)
 
 # Field name within the collection -> (name in the user's array, one list per jet)
 Columns = dict[str, tuple[str, Content]]
@@ -28,10 +32,12 @@ def split_fields(layout: Content, collection: str | None) -> tuple[Columns, dict
     """Separate the constituents' columns from the fields that ride along with each jet."""
     layout = _without_missing_jets(layout, "X")
     if layout.purelist_depth > 1:
-        return _nested_columns(layout, ""), {}
+        if COLLECTION in layout.fields and layout[COLLECTION].minmax_depth == (2, 2):
+            raise ValueError(BROADCAST)
+        return nested_columns(layout, ""), {}
     fields = {name: layout[name] for name in layout.fields}
     nested = {
-        name: _nested_columns(column, f"{name}.")
+        name: nested_columns(column, f"{name}.")
         for name, column in fields.items()
         if column.fields and column.minmax_depth[1] > 1
     }
@@ -106,12 +112,12 @@ def _without_missing_jets(layout: Content, label: str) -> Content:
     return layout.project() if layout.is_option or layout.is_indexed else layout
 
 
-def _nested_columns(records: Content, prefix: str) -> Columns:
+def nested_columns(records: Content, prefix: str) -> Columns:
     columns: Columns = {}
     for name in records.fields:
         column = records[name]
         if column.fields:
-            inner = _nested_columns(column, f"{prefix}{name}.")
+            inner = nested_columns(column, f"{prefix}{name}.")
             columns |= {f"{name}_{n}" if n in records.fields else n: c for n, c in inner.items()}
         elif column.minmax_depth[1] > 1:
             columns[name] = (prefix + name, column)

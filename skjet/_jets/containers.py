@@ -9,7 +9,7 @@ import numpy as np
 
 
 def to_awkward(X: Any, columns: Sequence[str] | None) -> ak.Array:
-    array = _convert(X)
+    array = _without_unions(_convert(X))
     if columns is not None:
         return _name_last_axis(array, columns)
     if len(array) and not array.fields:
@@ -42,6 +42,43 @@ def _convert(X: Any) -> ak.Array:
         f"Cannot read jets from a {type(X).__name__}. Pass an awkward array, a DataFrame or dict "
         "of list columns, a padded NumPy array or a list of jets."
     )
+
+
+def _without_unions(array: ak.Array) -> ak.Array:
+    """Concatenating unlike records makes a union, which shows only the fields that all have."""
+    if not _has_union(array.layout):
+        return array
+    return ak.Array(_merged(array.layout, "jets"), attrs=array.attrs)
+
+
+def _has_union(layout: ak.contents.Content) -> bool:
+    if layout.is_record:
+        return any(map(_has_union, layout.contents))
+    return layout.is_union or (hasattr(layout, "content") and _has_union(layout.content))
+
+
+def _merged(layout: ak.contents.Content, what: str) -> ak.contents.Content:
+    if layout.is_record:
+        parts = zip(layout.contents, layout.fields, strict=True)
+        return layout.copy(contents=[_merged(x, f"entries of {name!r}") for x, name in parts])
+    if not layout.is_union:
+        return layout.copy(content=_merged(layout.content, what)) if _has_union(layout) else layout
+    tags = np.asarray(layout.tags)
+    kinds = [layout.project(tag) for tag in np.unique(tags).tolist()] or [layout.project(0)]
+    names = [set(kind.fields) for kind in kinds]
+    if uneven := sorted(set.union(*names) - set.intersection(*names)):
+        raise ValueError(
+            f"Only some of the {what} have the fields {uneven}, as after concatenating unlike "
+            "samples. Give every sample the same fields first, for example a weight of 1."
+        )
+    if not names[0]:
+        return layout
+    # What is left to differ is the name of the record.
+    joined = ak.concatenate([ak.with_name(kind, None) for kind in kinds], highlevel=False)
+    joined = joined[np.argsort(np.argsort(tags, kind="stable"))]
+    if joined.is_union:
+        raise ValueError(f"The {what} are of unlike types. Pass each sample through as_jets first.")
+    return _merged(joined, what)
 
 
 def _from_numpy(array: np.ndarray) -> ak.Array:
@@ -86,21 +123,30 @@ def _from_list(jets: Sequence[Any]) -> ak.Array:
         return ak.Array(joined, attrs=jets[0].attrs)
     if jets and all(isinstance(jet, ak.Array | np.ndarray) for jet in jets):
         layouts = [_convert(jet).layout for jet in jets]
-        return ak.unflatten(_concatenate(layouts), [len(layout) for layout in layouts])
+        counts = [len(layout) for layout in layouts]
+        return ak.unflatten(_concatenate(layouts), counts, attrs=getattr(jets[0], "attrs", None))
     return ak.from_iter(jets)
 
 
 def _concatenate(layouts: list[ak.contents.Content]) -> ak.contents.Content:
     first = layouts[0]
     if all(layout.is_numpy for layout in layouts):
-        return ak.contents.NumpyArray(np.concatenate([layout.data for layout in layouts]))
+        data = np.concatenate([layout.data for layout in layouts])
+        return ak.contents.NumpyArray(data, parameters=_shared_parameters(layouts))
     if not all(layout.fields == first.fields for layout in layouts):
         if any(set(layout.fields) != set(first.fields) for layout in layouts):
             raise ValueError("The jets in the list have different fields. Give all the same ones.")
     elif all(layout.is_record for layout in layouts):
         contents = [_concatenate([jet.content(name) for jet in layouts]) for name in first.fields]
-        return ak.contents.RecordArray(contents, first.fields, parameters=first.parameters)
+        shared = _shared_parameters(layouts)
+        return ak.contents.RecordArray(contents, first.fields, parameters=shared)
     return ak.concatenate(layouts, highlevel=False)
+
+
+def _shared_parameters(layouts: list[ak.contents.Content]) -> dict[str, Any]:
+    """As in ak.concatenate, what some do not say of themselves is said of none."""
+    items = layouts[0].parameters.items()
+    return {key: x for key, x in items if all(layout.parameter(key) == x for layout in layouts)}
 
 
 def _name_last_axis(array: ak.Array, columns: Sequence[str]) -> ak.Array:
@@ -114,3 +160,10 @@ def _name_last_axis(array: ak.Array, columns: Sequence[str]) -> ak.Array:
     if isinstance(columns, str) or not len(set(columns)) == len(columns) == width:
         raise ValueError(f"X has {width} columns, which need as many names; got {columns!r}.")
     return ak.Array({name: array[:, :, i] for i, name in enumerate(columns)})
+
+
+def is_table(X: Any) -> bool:
+    """Whether these are plain numbers for each jet, rather than jets with particles."""
+    if hasattr(X, "iloc"):
+        return X.ndim == 2 and not any(np.ndim(x) for row in X.iloc[:1].to_numpy() for x in row)
+    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.names is None

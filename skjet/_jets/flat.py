@@ -8,9 +8,14 @@ from typing import Any, Self
 import awkward as ak
 import numpy as np
 
+from skjet._jets.schema import Schema
+from skjet.physics import P4
+
 RECORD_NAME = "skjet_Jet"
+#: The name of the main collection.
 COLLECTION = "constituents"
-NOTES_KEY = "skjet"
+#: The start of the keys in ``attrs`` that hold attachments.
+ATTACHED = "skjet:"
 
 
 class JetArray(ak.Array):
@@ -25,24 +30,20 @@ ak.behavior["*", RECORD_NAME] = JetArray
 
 
 @dataclass(frozen=True)
-class FlatJets:
-    """Jets as one array per particle field, in which jet i is ``offsets[i]:offsets[i + 1]``.
-
-    ``notes`` is what transformers tell later steps, such as the definition of the features. It
-    travels in the ``attrs`` of the awkward array, which survive slicing and pickling.
-    """
+class Collection:
+    """Particles of one kind as an array per field. Jet i has ``offsets[i]:offsets[i + 1]``."""
 
     offsets: np.ndarray
-    particles: dict[str, np.ndarray]
-    per_jet: dict[str, ak.contents.Content] = field(default_factory=dict)
-    notes: dict[str, Any] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
+    fields: dict[str, np.ndarray]
+    schema: Schema = field(default_factory=Schema)
 
     @property
     def counts(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    @property
+    def has_momenta(self) -> bool:
+        return all(name in self.fields for name in P4)
 
     def jet_of(self, particle: int | np.integer) -> int:
         return int(np.searchsorted(self.offsets, particle, side="right")) - 1
@@ -54,25 +55,92 @@ class FlatJets:
 
     def keep_particles(self, keep: np.ndarray) -> Self:
         kept = np.flatnonzero(keep)
-        particles = {name: values[kept] for name, values in self.particles.items()}
-        return replace(self, offsets=np.searchsorted(kept, self.offsets), particles=particles)
+        fields = {name: values[kept] for name, values in self.fields.items()}
+        return replace(self, offsets=np.searchsorted(kept, self.offsets), fields=fields)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The particles of the jets in these rows; a view if they are consecutive."""
+        counts = self.offsets[rows + 1] - self.offsets[rows]
+        if _are_consecutive(rows):
+            span = slice(self.offsets[rows[0]], self.offsets[rows[-1] + 1])
+            fields = {name: values[span] for name, values in self.fields.items()}
+        else:
+            index = ranges(self.offsets[rows], counts)
+            fields = {name: values.take(index, axis=0) for name, values in self.fields.items()}
+        return replace(self, offsets=offsets_from(counts), fields=fields)
+
+    def to_layout(self) -> ak.contents.Content:
+        records = ak.contents.RecordArray(
+            [ak.to_layout(values) for values in self.fields.values()],
+            list(self.fields),
+            int(self.offsets[-1]),
+            parameters=self.schema.parameters(),
+        )
+        return ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), records)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Collection"]) -> "Collection":
+        """Collections that all have the same fields and schema."""
+        offsets = offsets_from(np.concatenate([part.counts for part in parts]))
+        fields = {n: np.concatenate([part.fields[n] for part in parts]) for n in parts[0].fields}
+        return Collection(offsets, fields, parts[0].schema)
+
+
+@dataclass(frozen=True)
+class FlatJets:
+    """Named collections, ``constituents`` always among them, and the fields of the jets."""
+
+    collections: dict[str, Collection]
+    per_jet: dict[str, ak.contents.Content] = field(default_factory=dict)
+    #: What a type cannot hold, such as functions, under the digest by which the type refers to
+    #: it. These travel in ``attrs``, which are easily lost; the digest makes that loss an error.
+    attachments: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        offsets: np.ndarray,
+        particles: dict[str, np.ndarray],
+        per_jet: dict[str, ak.contents.Content] | None = None,
+    ) -> Self:
+        """Jets that have only constituents."""
+        return cls({COLLECTION: Collection(offsets, particles)}, per_jet or {})
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def constituents(self) -> Collection:
+        return self.collections[COLLECTION]
+
+    # Short forms for the constituents.
+    @property
+    def offsets(self) -> np.ndarray:
+        return self.constituents.offsets
+
+    @property
+    def particles(self) -> dict[str, np.ndarray]:
+        return self.constituents.fields
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.constituents.counts
+
+    def with_collection(self, name: str, collection: Collection) -> Self:
+        return replace(self, collections=self.collections | {name: collection})
+
+    def with_constituents(self, **changes: Any) -> Self:
+        """With other ``offsets``, ``fields`` or ``schema`` in the main collection."""
+        return self.with_collection(COLLECTION, replace(self.constituents, **changes))
 
     def take(self, rows: np.ndarray) -> Self:
         """The jets in these rows; a view if they are consecutive."""
-        counts = self.offsets[rows + 1] - self.offsets[rows]
-        if len(rows) and (np.diff(rows) == 1).all():
-            span = slice(self.offsets[rows[0]], self.offsets[rows[-1] + 1])
-            particles = {name: values[span] for name, values in self.particles.items()}
-            per_jet = {name: x[rows[0] : rows[-1] + 1] for name, x in self.per_jet.items()}
-        else:
-            index = ranges(self.offsets[rows], counts)
-            particles = {name: x.take(index, axis=0) for name, x in self.particles.items()}
-            per_jet = {name: column[rows] for name, column in self.per_jet.items()}
-        return replace(self, offsets=offsets_from(counts), particles=particles, per_jet=per_jet)
-
-    def chunks(self, n_particles: int) -> Iterator[slice]:
-        """Consecutive ranges of jets with about ``n_particles`` each; at least one range."""
-        return chunk_slices(self.offsets, n_particles)
+        key = slice(rows[0], rows[-1] + 1) if _are_consecutive(rows) else rows
+        return replace(
+            self,
+            collections={name: x.take(rows) for name, x in self.collections.items()},
+            per_jet={name: column[key] for name, column in self.per_jet.items()},
+        )
 
     def jet_column(self, name: str) -> np.ndarray:
         """A per-jet field as float64, with NaN where a value is missing."""
@@ -87,29 +155,31 @@ class FlatJets:
         return np.ma.filled(values.astype(np.float64), np.nan)
 
     def to_awkward(self) -> ak.Array:
-        records = ak.contents.RecordArray(
-            [ak.to_layout(values) for values in self.particles.values()], list(self.particles)
-        )
-        constituents = ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), records)
+        fields = {name: x.to_layout() for name, x in self.collections.items()} | self.per_jet
         jets = ak.contents.RecordArray(
-            [constituents, *self.per_jet.values()],
-            [COLLECTION, *self.per_jet],
-            parameters={"__record__": RECORD_NAME},
+            list(fields.values()), list(fields), parameters={"__record__": RECORD_NAME}
         )
-        return ak.Array(jets, attrs={NOTES_KEY: self.notes} if self.notes else None)
+        return ak.Array(jets, attrs={ATTACHED + k: x for k, x in self.attachments.items()} or None)
+
+
+def attachments_of(array: ak.Array) -> dict[str, Any]:
+    return {k.removeprefix(ATTACHED): x for k, x in array.attrs.items() if k.startswith(ATTACHED)}
 
 
 def concatenate(parts: Sequence[FlatJets]) -> FlatJets:
-    """Jets that all have the same fields and notes."""
+    """Jets that all have the same fields and schemas."""
     first = parts[0]
     if len(parts) == 1:
         return first
     return FlatJets(
-        offsets_from(np.concatenate([part.counts for part in parts])),
-        {n: np.concatenate([part.particles[n] for part in parts]) for n in first.particles},
+        {n: Collection.concatenate([p.collections[n] for p in parts]) for n in first.collections},
         {n: ak.concatenate([p.per_jet[n] for p in parts], highlevel=False) for n in first.per_jet},
-        first.notes,
+        first.attachments,
     )
+
+
+def _are_consecutive(rows: np.ndarray) -> bool:
+    return bool(len(rows) and (np.diff(rows) == 1).all())
 
 
 def offsets_from(counts: np.ndarray) -> np.ndarray:

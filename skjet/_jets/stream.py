@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 from typing import Any, Self
 
 import awkward as ak
@@ -11,10 +10,13 @@ from scipy import sparse
 
 from skjet._jets.blocks import Blocks, Cursor
 from skjet._jets.convert import validate
+from skjet._jets.events import Events, mark_events
 from skjet._jets.fields import KINEMATIC, canonical_name
-from skjet._jets.flat import NOTES_KEY, FlatJets, concatenate
+from skjet._jets.flat import FlatJets, concatenate
+from skjet._jets.scale import PtRange, sample_pt
 
 _HEAD = 16
+_STRETCHES, _STRETCH = 6, 128
 
 
 class FileBackedJets:
@@ -34,8 +36,8 @@ class FileBackedJets:
     5
     """
 
-    def __init__(self, blocks: Blocks, buffer_size: int, notes: dict[str, Any]) -> None:
-        self.blocks, self.buffer_size, self.notes = blocks, buffer_size, notes
+    def __init__(self, blocks: Blocks, buffer_size: int, events: Events | None) -> None:
+        self.blocks, self.buffer_size, self.events = blocks, buffer_size, events
         self._selection: np.ndarray | range = range(blocks.edges[-1])
         self._steps: tuple[Callable[[FlatJets], FlatJets], ...] = ()
         self._particle_fields = set(blocks.files[0].particle_fields)
@@ -120,7 +122,7 @@ class FileBackedJets:
         jets = cursor.jets(block, run, self._particle_fields)
         names = self.blocks.files[self.blocks.file_of[block]].particle_fields
         with self.blocks.locating(block, run):
-            jets = validate(replace(jets, notes=self.notes), names)
+            jets = validate(jets, names)
             for step in self._steps:
                 jets = step(jets)
             return function(jets)
@@ -137,7 +139,8 @@ class FileBackedJets:
 
     def _gather(self) -> FlatJets:
         positions, parts = zip(*self._map(lambda jets: jets), strict=True)
-        return concatenate(parts).take(np.argsort(np.concatenate(positions), kind="stable"))
+        jets = concatenate(parts).take(np.argsort(np.concatenate(positions), kind="stable"))
+        return mark_events(jets, self.events)
 
     def _tabulate(self, function: Callable[[FlatJets], Any]) -> Any:
         """One array or sparse matrix from a function that gives a row for each jet."""
@@ -181,6 +184,11 @@ def on_chunks(jets: Jets, function: Callable[[FlatJets], Any]) -> list[Any]:
     return [function(jets)] if isinstance(jets, FlatJets) else [x for _, x in jets._map(function)]
 
 
-def notes_of(X: Any) -> dict[str, Any]:
-    """The notes of jets in any form, without reading the jets."""
-    return X.notes if isinstance(X, FileBackedJets) else getattr(X, "attrs", {}).get(NOTES_KEY, {})
+def pt_range_of(jets: Jets) -> PtRange | None:
+    """From files, that of a few stretches of jets spread over all of them."""
+    if isinstance(jets, FlatJets):
+        return PtRange.of(sample_pt(jets))
+    starts = np.linspace(0, len(jets), _STRETCHES, endpoint=False).astype(np.int64)
+    numbers = np.unique(starts[:, None] + np.arange(_STRETCH))
+    some = jets[np.argsort(jets._numbers(), kind="stable")[numbers[numbers < len(jets)]]]
+    return PtRange.of(np.concatenate(on_chunks(some, sample_pt)))

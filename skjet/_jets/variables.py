@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from skjet._jets.axis import stored_axis, summed_axis
+from skjet._jets.containers import is_table
 from skjet._jets.convert import flatten_jets
 from skjet._jets.flat import FlatJets
-from skjet._jets.stream import FileBackedJets, notes_of, on_sample
+from skjet._jets.stream import FileBackedJets, on_sample
 from skjet._utils.validation import as_floats
 
 
@@ -32,14 +33,6 @@ def jet_variable(X: Any, variable: Any) -> np.ndarray:
     array([6.])
     """
     return _values(X, variable, None)
-
-
-def weights_of(X: Any, sample_weight: Any) -> Any:
-    """Those given, or else the jets' own if they were read to be used."""
-    if sample_weight is not None or not notes_of(X).get("weighted"):
-        return sample_weight
-    # Their constituents alone keep the note, but not the weights.
-    return X["weight"] if "weight" in X.fields and getattr(X, "ndim", 1) == 1 else None
 
 
 def are_stored(X: Any, variables: Sequence[Any]) -> list[bool | None]:
@@ -76,12 +69,6 @@ def _values(X: Any, variable: Any, stored: bool | None) -> np.ndarray:
     if (bad := ~np.isfinite(values)).any():
         raise ValueError(f"{variable!r} is NaN or inf for jet {bad.argmax()}. Drop or mend it.")
     return values
-
-
-def is_table(X: Any) -> bool:
-    if hasattr(X, "iloc"):
-        return X.ndim == 2 and not any(np.ndim(x) for row in X.iloc[:1].to_numpy() for x in row)
-    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.names is None
 
 
 def stored_field(variable: Any, fields: Any) -> str | None:

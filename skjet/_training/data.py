@@ -98,7 +98,7 @@ class JetInputs(Inputs):
         return whole
 
     def select(self, rows: np.ndarray) -> "JetInputs":
-        result, jets = copy.copy(self), FlatJets(self.offsets, self.particles).take(rows)
+        result, jets = copy.copy(self), FlatJets.of(self.offsets, self.particles).take(rows)
         result.offsets, result.sizes, result.particles = jets.offsets, jets.counts, jets.particles
         result.per_jet = {name: values[rows] for name, values in self.per_jet.items()}
         return result

@@ -17,7 +17,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 
-from skjet._jets.variables import weights_of
+from skjet._jets.per_jet import weights_of
 from skjet._training.checkpoint import epoch_rows
 from skjet._training.data import InputRows
 from skjet._training.device import is_present, private_random_state, resolve_device

@@ -111,11 +111,11 @@ class ResNeXtClassifier(_ConvolutionalClassifier):
     }
 
     def _inputs(self, jets: FlatJets, name: str, architecture: dict) -> tuple[JetInputs, dict]:
-        if "image" not in jets.notes or "pixel" not in jets.particles:
+        if (image := jets.constituents.schema.image) is None or "pixel" not in jets.particles:
             raise self._missing_step(name, "images", "JetImager()")
         inputs = JetInputs(jets, ("pixel", "pixel_values"))
-        inputs.fixed_cost = jets.notes["image"]["size"] ** 2 // _PIXELS_PER_PARTICLE
-        return inputs, {"image": jets.notes["image"]}
+        inputs.fixed_cost = image.size**2 // _PIXELS_PER_PARTICLE
+        return inputs, {"image": image._asdict() | {"channels": list(image.channels)}}
 
     def _build_backbone(self, spec: dict) -> Backbone:
         channels, units = (

@@ -8,7 +8,7 @@ import torch
 
 from skjet._jets import FlatJets
 from skjet._training.data import JetInputs
-from skjet.classifiers._jet_base import JetClassifier, positive_ints
+from skjet.classifiers._jet_base import JetClassifier, features_of, positive_ints
 from skjet.nn.backbone import Backbone
 from skjet.nn.deep_sets import EnergyFlow, ParticleFlow
 from skjet.physics import P4
@@ -60,7 +60,7 @@ class EFNClassifier(PFNClassifier):
     """
 
     def _inputs(self, jets: FlatJets, name: str, architecture: dict) -> tuple[JetInputs, dict]:
-        return JetInputs(jets, P4), {"features": jets.notes.get("features", [])}
+        return JetInputs(jets, P4), {"features": features_of(jets)}
 
     def _build_backbone(self, spec: dict) -> Backbone:
         return EnergyFlow(positive_ints(self.channels, "channels", 1))

@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval
 from skjet._jets import FlatJets
 from skjet._training.data import JetInputs
 from skjet.classifiers._base import POSITIVE_INT
-from skjet.classifiers._jet_base import JetClassifier
+from skjet.classifiers._jet_base import JetClassifier, features_of
 from skjet.nn.backbone import Backbone
 from skjet.nn.lgatr_slim import LGATrSlim
 from skjet.nn.lorentznet import LorentzNet
@@ -33,7 +33,7 @@ class _EquivariantClassifier(JetClassifier):
     }
 
     def _inputs(self, jets: FlatJets, name: str, architecture: dict) -> tuple[JetInputs, dict]:
-        features = jets.notes.get("features", []) if "features" in jets.particles else []
+        features = features_of(jets) if "features" in jets.particles else []
         return JetInputs(jets, (*P4, "features") if features else P4), {"features": features}
 
 

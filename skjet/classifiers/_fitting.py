@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skjet._jets.variables import weights_of
+from skjet._jets.per_jet import weights_of
 from skjet._training import targets
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Examples

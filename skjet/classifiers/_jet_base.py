@@ -65,8 +65,8 @@ class JetClassifier(NetworkClassifier):
 
         if not isinstance(X, FileBackedJets):
             return read(flatten_jets(X))
-        (inputs, found), notes = X._head(lambda jets: (read(jets), jets.notes))
-        X = X._reading_only({*inputs.particles, *notes.get("fields_read", ())})
+        (inputs, found), schema = X._head(lambda jets: (read(jets), jets.constituents.schema))
+        X = X._reading_only({*inputs.particles, *schema.fields_read})
         streamed = StreamedInputs(X, lambda jets: read(jets)[0])
         return streamed if len(X) > X.buffer_size else streamed.load(), found
 
@@ -75,7 +75,10 @@ class JetClassifier(NetworkClassifier):
     ) -> tuple[JetInputs, dict]:
         inputs, found = self._inputs(jets, name, architecture)
         # Digests of code change with the Python version, so only fit compares them.
-        found |= {"functions": jets.notes["functions"]} if jets.notes.get("functions") else {}
+        schema = jets.constituents.schema
+        digests = {"features": schema.functions, "pairs": schema.pairs and schema.pairs.functions}
+        digests = {step: digest for step, digest in digests.items() if digest}
+        found |= {"functions": digests} if digests else {}
         if spec is not None and _comparable(found) != _comparable(spec):
             if spec.get("features") and not found["features"]:
                 raise self._missing_step(name, "per-particle features", "its featurizer")
@@ -86,9 +89,9 @@ class JetClassifier(NetworkClassifier):
 
     def _inputs(self, jets: FlatJets, name: str, architecture: dict) -> tuple[JetInputs, dict]:
         """The network's inputs, and what earlier steps did as far as the network depends on it."""
-        if "features" not in jets.notes or "features" not in jets.particles:
+        if not features_of(jets) or "features" not in jets.particles:
             raise self._missing_step(name, "per-particle features", "JetConstituentFeaturizer()")
-        return JetInputs(jets, self._particle_inputs), {"features": jets.notes["features"]}
+        return JetInputs(jets, self._particle_inputs), {"features": features_of(jets)}
 
     @torch.no_grad()
     def _inspect(self, X: Any, values_per_pair: int) -> Iterator[tuple[int, list[Tensor]]]:
@@ -118,6 +121,10 @@ class JetClassifier(NetworkClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
+
+
+def features_of(jets: FlatJets) -> list[list]:
+    return [list(feature) for feature in jets.constituents.schema.features]
 
 
 def positive_ints(values: Any, name: str, at_least: int = 0) -> tuple[int, ...]:

@@ -100,13 +100,13 @@ class ParTClassifier(JetClassifier):
         inputs, spec = super()._inputs(jets, name, architecture)
         if architecture["pair_channels"] is None:
             return inputs, spec
-        if "pairs" not in jets.notes:
+        if (pairs := jets.constituents.schema.pairs) is None:
             plain = ", or pass pair_channels=None for the plain transformer"
             raise self._missing_step(name, "pair features", "PairwiseInteractionEncoder()", plain)
-        inputs.pair_formulas = jets.notes["pairs"]["formulas"]
-        inputs.particles |= {
-            field: jets.particles[field] for field in jets.notes["pairs"]["fields"]
-        }
+        inputs.pair_formulas = dict.fromkeys(pairs.names) | jets.attachments.get(
+            pairs.functions or "", {}
+        )
+        inputs.particles |= {field: jets.particles[field] for field in pairs.fields}
         return inputs, spec | {"pair features": list(inputs.pair_formulas)}
 
     def _build_backbone(self, spec: dict) -> Backbone:

@@ -66,7 +66,7 @@ class Plan:
 
     @cached_property
     def particle_inputs(self) -> list[str]:
-        read = {*self.transformed.notes.get("fields_read", ()), *self.inputs.particles}
+        read = {*self.transformed.constituents.schema.fields_read, *self.inputs.particles}
         return [
             "p4",
             "mask",
@@ -75,7 +75,7 @@ class Plan:
 
     @cached_property
     def jet_inputs(self) -> list[str]:
-        fields = {*self.transformed.notes.get("fields_read", ()), *self.network.jet_features}
+        fields = {*self.transformed.constituents.schema.fields_read, *self.network.jet_features}
         variables = [
             stored_field(name, self.jets.per_jet)
             for step in self.shifts

@@ -1,6 +1,5 @@
 """Jets on which an export is compared with its pipeline."""
 
-from dataclasses import replace
 from typing import Any
 
 import awkward as ak
@@ -93,7 +92,7 @@ def _resized(jets: FlatJets, counts: np.ndarray) -> FlatJets:
     )
     moved = zip(P4, (turn.real, turn.imag, particles["pz"], particles["E"]), strict=True)
     particles |= {name: (values * factor).astype(np.float32) for name, values in moved}
-    return replace(jets, offsets=offsets_from(counts), particles=particles)
+    return jets.with_constituents(offsets=offsets_from(counts), fields=particles)
 
 
 def _with_fields(jets: FlatJets, fields: dict[str, list[str]]) -> FlatJets:
@@ -119,4 +118,4 @@ def _with_fields(jets: FlatJets, fields: dict[str, list[str]]) -> FlatJets:
         else:
             values = axis[quantity].numpy() if quantity else rng.random(len(jets))
         per_jet[name] = ak.to_layout(values.astype(np.float32))
-    return FlatJets(jets.offsets, particles, per_jet)
+    return FlatJets.of(jets.offsets, particles, per_jet)

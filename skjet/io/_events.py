@@ -9,8 +9,10 @@ import numpy as np
 
 from skjet._jets.containers import to_awkward
 from skjet._jets.convert import validate
+from skjet._jets.events import Events, jets_per_event, mark_events
 from skjet._jets.flat import offsets_from
-from skjet._jets.stream import notes_of
+from skjet._jets.per_jet import per_jet_field
+from skjet._jets.stream import FileBackedJets
 from skjet.io._file import positions
 from skjet.io._layouts import delphes, generic, nanoaod
 from skjet.io._layouts.layout import Layout, Reader, Request, lengths
@@ -48,10 +50,9 @@ def from_events(events: Any, collection: str | None = None) -> ak.Array:
     )
     counts = layout.jets_per_entry(read)
     jets = layout.read(read, layout.particles)
-    jets = replace(
-        jets, per_jet=jets.per_jet | positions(counts, 0), notes={"jets_per_event": counts}
-    )
-    return validate(jets, {name: layout.source_of(name) for name in jets.particles}).to_awkward()
+    jets = replace(jets, per_jet=jets.per_jet | positions(counts, 0))
+    jets = validate(jets, {name: layout.source_of(name) for name in jets.particles})
+    return mark_events(jets, Events(counts, source=jets.counts.tobytes())).to_awkward()
 
 
 def to_events(X: Any, values: Any) -> ak.Array:
@@ -65,7 +66,8 @@ def to_events(X: Any, values: Any) -> ak.Array:
         In any order or selection.
     values : array of shape (n_jets, ...), or dict of them
     """
-    counts = jets_per_event(X)
+    X = X if isinstance(X, FileBackedJets) else to_awkward(X, None)
+    counts = event_sizes(X)
     if counts is None:
         raise ValueError(
             "These jets do not come from events. Make them with from_events, or read them from a "
@@ -76,7 +78,7 @@ def to_events(X: Any, values: Any) -> ak.Array:
     )
     if len(values) != len(X):
         raise ValueError(f"There are {len(X)} jets but {len(values)} values. Pass one for each.")
-    event, place = (np.asarray(X[name]) for name in ("event_index", "jet_index"))
+    event, place = (np.asarray(X[name], np.int64) for name in ("event_index", "jet_index"))
     offsets = offsets_from(counts)
     source = np.full(offsets[-1], -1)
     if (event < len(counts)).all() and (place < counts[event]).all():
@@ -90,8 +92,12 @@ def to_events(X: Any, values: Any) -> ak.Array:
     return ak.unflatten(values[index], counts)
 
 
-def jets_per_event(X: Any) -> np.ndarray | None:
-    return notes_of(X).get("jets_per_event")
+def event_sizes(X: Any) -> np.ndarray | None:
+    """The number of jets in every event of the source, if its entries were events."""
+    if isinstance(X, FileBackedJets):
+        return None if X.events is None else X.events.counts
+    fields = [per_jet_field(X, name) for name in ("event_index", "jet_index")]
+    return None if any(x is None for x in fields) else jets_per_event(to_awkward(X, None))
 
 
 def _with_all_that_fits(table: ArrayTable, request: Request, read: Reader) -> Layout:

@@ -12,6 +12,7 @@ import fsspec
 import numpy as np
 
 from skjet._jets.blocks import Blocks
+from skjet._jets.events import Events
 from skjet._jets.stream import FileBackedJets
 from skjet.io._file import JetFile, is_untyped
 from skjet.io._layouts.layout import LENGTH_UNITS, MOMENTUM_UNITS, Request
@@ -122,12 +123,11 @@ def open_jets(
         _check_agreement(files[0], file, labels[0], labels[-1])
     if not files:
         raise ValueError("All the files are empty.")
-    notes: dict[str, Any] = {}
-    if weight is not None and (weight != "auto" or files[0].layout.needs_weights):
-        notes["weighted"] = True
+    events = None
     if files[0].jets_per_event is not None:
-        notes["jets_per_event"] = np.concatenate([file.jets_per_event for file in files])
-    X = FileBackedJets(Blocks(files), int(buffer_size), notes)
+        counts = np.concatenate([file.jets_per_event for file in files])
+        events = Events(counts, source=repr([file.stamp for file in files]).encode())
+    X = FileBackedJets(Blocks(files), int(buffer_size), events)
     return X, None if labels[0] is None else np.concatenate(labels)
 
 

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 from scipy.special import softmax
 
 from skjet._utils.atomic import replacing
-from skjet.io._events import jets_per_event, to_events
+from skjet.io._events import event_sizes, to_events
 from skjet.io._reading import Paths, expand, open_jets
 from skjet.metrics._discriminant import class_scores
 
@@ -49,7 +49,7 @@ def write_scores(
                 f"of shape {values.shape}. Give each class a column of its own."
             )
     table = ak.Array(columns)
-    if jets_per_event(X) is not None:
+    if event_sizes(X) is not None:
         table = ak.Array(
             {n: ak.fill_none(to_events(X, x), _absent(x.dtype)) for n, x in columns.items()}
         )

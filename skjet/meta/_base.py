@@ -20,7 +20,7 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from skjet._archive.state import PlainState
 from skjet._jets import as_jets
-from skjet._jets.variables import weights_of
+from skjet._jets.per_jet import weights_of
 from skjet._training.targets import check_labels
 from skjet._utils.validation import check_weights
 from skjet.classifiers import NetworkClassifier, _fitting

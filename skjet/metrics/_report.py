@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from skjet._jets.variables import weights_of
+from skjet._jets.per_jet import weights_of
 from skjet._utils.validation import check_label_column, check_weights
 from skjet.metrics._discriminant import class_scores, log_ratio, logarithms
 from skjet.metrics._labels import as_list, resolve_classes

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skjet._jets.variables import jet_variable, weights_of
+from skjet._jets.per_jet import weights_of
+from skjet._jets.variables import jet_variable
 from skjet.metrics._discriminant import log_odds
 from skjet.metrics._labels import resolve_classes
 from skjet.metrics._rejection import (

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skjet._jets.variables import weights_of
+from skjet._jets.per_jet import weights_of
 from skjet._utils.optional import import_optional
 from skjet.metrics._binning import bin_index
 from skjet.metrics._discriminant import log_odds

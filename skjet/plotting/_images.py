@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone
 
 from skjet._jets import as_jets
+from skjet._jets.per_jet import weights_of
 from skjet._jets.stream import FileBackedJets
-from skjet._jets.variables import weights_of
 from skjet._utils.validation import check_label_column, check_weights
 from skjet.plotting._common import DELTA_ETA, DELTA_PHI, pyplot, text
 from skjet.preprocessing import JetImager

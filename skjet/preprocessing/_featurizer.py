@@ -13,6 +13,7 @@ from torch import Tensor
 
 from skjet._jets import FlatJets
 from skjet._jets.fields import canonical_name
+from skjet._jets.schema import Feature
 from skjet._jets.stream import Jets, on_chunks
 from skjet.physics.features import (
     CATEGORICAL,
@@ -26,7 +27,7 @@ from skjet.physics.features import (
     Scaling,
 )
 from skjet.preprocessing._base import AxisTransformer
-from skjet.preprocessing._named import name_features, note_functions
+from skjet.preprocessing._named import name_features, own_functions
 from skjet.preprocessing._selection import Selection, add_fields, select
 
 Formula = Callable[[Particles], Tensor]
@@ -129,8 +130,12 @@ class JetConstituentFeaturizer(AxisTransformer):
         jets = add_fields(
             jets, self.max_particles, self._axis_columns(), lambda s: self._fields(s.variables(), s)
         )
-        notes = note_functions(jets.notes, "features", self._formulas())
-        return replace(jets, notes=notes | {"features": self._description()})
+        schema = replace(
+            jets.constituents.schema,
+            features=tuple(Feature(*feature) for feature in self._description()),
+            functions=own_functions(self._formulas()),
+        )
+        return jets.with_constituents(schema=schema)
 
     def _fields(self, variables: Particles, selection: Selection | None = None) -> dict[str, Any]:
         """An export has no ``selection``, and so no jets to check."""

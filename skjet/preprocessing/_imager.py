@@ -11,6 +11,8 @@ from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from skjet._jets import FlatJets
+from skjet._jets.flat import Collection
+from skjet._jets.schema import Image
 from skjet._utils.limits import MAX_VALUES
 from skjet.nn.packing import Packing
 from skjet.physics import images
@@ -99,9 +101,8 @@ class JetImager(AxisTransformer):
     def _transform(self, jets: FlatJets) -> Any:
         jets = add_fields(jets, None, self._axis_columns(), self._pixels_of)
         if self.output == "jets":
-            settings = self.get_params() | {"channels": list(self.channels)}
-            image = {k: v for k, v in settings.items() if k not in ("output", "jet_axis")}
-            return replace(jets, notes=jets.notes | {"image": image})
+            image = Image.of(self.get_params())
+            return jets.with_constituents(schema=replace(jets.constituents.schema, image=image))
         matrix = self._matrix(jets)
         if self.output == "csr":
             return matrix
@@ -133,12 +134,12 @@ class JetImager(AxisTransformer):
         return {"pixel": pixel, "pixel_values": values}
 
     def _matrix(self, jets: FlatJets) -> sparse.csr_array:
-        jets = replace(jets, particles={n: jets.particles[n] for n in ("pixel", "pixel_values")})
-        jets = jets.keep_particles(jets.particles["pixel"] >= 0)
+        pixels = Collection(jets.offsets, {n: jets.particles[n] for n in ("pixel", "pixel_values")})
+        pixels = pixels.keep_particles(pixels.fields["pixel"] >= 0)
         n_channels, area = len(self.channels), self.size**2
-        columns = jets.particles["pixel"][:, None] + area * np.arange(n_channels, dtype=np.int32)
+        columns = pixels.fields["pixel"][:, None] + area * np.arange(n_channels, dtype=np.int32)
         matrix = sparse.csr_matrix(
-            (jets.particles["pixel_values"].ravel(), columns.ravel(), jets.offsets * n_channels),
+            (pixels.fields["pixel_values"].ravel(), columns.ravel(), pixels.offsets * n_channels),
             shape=(len(jets), n_channels * area),
         )
         matrix.sum_duplicates()

@@ -37,8 +37,7 @@ def _is_named_function(item: Any) -> bool:
     return is_pair and isinstance(item[0], str) and callable(item[1])
 
 
-def note_functions(notes: dict[str, Any], step: str, formulas: dict[str, Any]) -> dict[str, Any]:
-    """Add digests of the user's own functions, whose names alone could be reused for others."""
+def own_functions(formulas: dict[str, Any]) -> str | None:
+    """A digest of the user's own functions, whose names alone could be reused for others."""
     own = {name: formula for name, formula in formulas.items() if formula}
-    others = {name: digest for name, digest in notes.get("functions", {}).items() if name != step}
-    return notes | {"functions": others | ({step: fingerprint(own)} if own else {})}
+    return fingerprint(own) if own else None

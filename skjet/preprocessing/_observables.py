@@ -1,7 +1,7 @@
 """Classic substructure observables, as a table for boosted trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -89,9 +89,7 @@ class JetObservables(JetTransformer):
         tau, (e2, e3) = np.zeros((len(jets), 3)), np.zeros((2, len(jets)))
         if (occupied := jets.counts > 0).any():  # FastJet refuses an empty jet
             momenta = {name: jets.particles[name].astype(np.float64) for name in P4}
-            filled = replace(
-                jets, offsets=offsets_from(jets.counts[occupied]), particles=momenta, per_jet={}
-            )
+            filled = FlatJets.of(offsets_from(jets.counts[occupied]), momenta)
             definition = fastjet.JetDefinition(fastjet.kt_algorithm, _LARGEST_RADIUS)
             sequence = fastjet.ClusterSequence(filled.to_awkward()[COLLECTION], definition)
             if names & set(_SUBJETTINESS):

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.flat import chunk_slices, offsets_from
+from skjet._jets.schema import Pairs
 from skjet._jets.stream import Jets
 from skjet._utils.limits import MAX_VALUES
 from skjet.nn.packing import Packing
@@ -19,7 +20,7 @@ from skjet.physics import P4
 from skjet.physics.features import MissingFieldError
 from skjet.physics.pairs import PAIR_FEATURES, PAIR_SETS, PairFormula, pair_features
 from skjet.preprocessing._base import JaggedTransformer
-from skjet.preprocessing._named import name_features, note_functions
+from skjet.preprocessing._named import name_features, own_functions
 
 _CHUNK = 1 << 16  # pairs
 
@@ -109,8 +110,10 @@ class PairwiseInteractionEncoder(JaggedTransformer):
                 f"The pair feature {list(own)[int(finite.int().argmin())]!r} is NaN or infinite "
                 "for a particle paired with itself. Guard its formula, for example with clamp."
             )
-        pairs = {"formulas": formulas, "fields": sorted(fields.used | set(P4))}
-        return replace(jets, notes=note_functions(jets.notes, "pairs", formulas) | {"pairs": pairs})
+        digest = own_functions(formulas)
+        pairs = Pairs(tuple(formulas), tuple(sorted(fields.used | set(P4))), digest)
+        jets = replace(jets, attachments=jets.attachments | ({digest: own} if digest else {}))
+        return jets.with_constituents(schema=replace(jets.constituents.schema, pairs=pairs))
 
 
 class _Fields(Mapping[str, Tensor]):

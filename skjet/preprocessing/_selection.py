@@ -11,7 +11,7 @@ from torch import Tensor
 from skjet._jets import FlatJets
 from skjet._jets.axis import UNTRUNCATED, stored_axis, summed_axis
 from skjet._jets.fields import PARTICLE_FIELDS
-from skjet._jets.flat import offsets_from
+from skjet._jets.flat import chunk_slices, offsets_from
 from skjet._jets.order import hardest_first
 from skjet.physics import P4
 from skjet.physics.features import VARIABLES, Particles
@@ -47,7 +47,7 @@ class Selection:
 
     def _reject(self, bad: np.ndarray, problem: str, cure: str) -> None:
         if bad.any():
-            jet = self.first_jet + self.jets.jet_of(bad.argmax())
+            jet = self.first_jet + self.jets.constituents.jet_of(bad.argmax())
             raise ValueError(f"{problem} in jet {jet}. {cure}")
 
     def _load(self, name: str) -> Tensor:
@@ -74,7 +74,7 @@ def select(
     jets: FlatJets, max_particles: int | None, axis_columns: int | None
 ) -> Iterator[Selection]:
     stored = stored_axis(jets, axis_columns)
-    for rows in jets.chunks(_CHUNK):
+    for rows in chunk_slices(jets.offsets, _CHUNK):
         chunk = jets.take(np.arange(rows.start, rows.stop))
         counts, axis = chunk.counts, (summed := summed_axis(chunk))
         _check_units(axis, rows.start)
@@ -85,7 +85,7 @@ def select(
             _check_units(axis, rows.start)
             _check_agreement(axis, summed, stored.shape[1] == 4, rows.start)
         order = hardest_first(chunk.particles, counts, max_particles)
-        kept = FlatJets(
+        kept = FlatJets.of(
             offsets_from(_kept_counts(counts, max_particles)),
             {name: values.take(order, axis=0) for name, values in chunk.particles.items()},
             chunk.per_jet,
@@ -103,7 +103,7 @@ def add_fields(
     offsets = offsets_from(_kept_counts(jets.counts, max_particles))
     fields: dict[str, np.ndarray] = {}
     sums = []
-    read = set(jets.notes.get("fields_read", ()))  # so that a file's others can stay unread
+    read = set(jets.constituents.schema.fields_read)
 
     def output(name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         if name not in fields:
@@ -126,8 +126,11 @@ def add_fields(
     per_jet = jets.per_jet
     if max_particles is not None:
         per_jet = per_jet | {UNTRUNCATED: ak.to_layout(np.concatenate(sums))}
-    notes = jets.notes | {"fields_read": sorted(read)}
-    return replace(jets, offsets=offsets, particles=fields, per_jet=per_jet, notes=notes)
+    truncated = UNTRUNCATED in per_jet
+    schema = replace(jets.constituents.schema, fields_read=tuple(sorted(read)), truncated=truncated)
+    return replace(jets, per_jet=per_jet).with_constituents(
+        offsets=offsets, fields=fields, schema=schema
+    )
 
 
 def _interleave(columns: list[np.ndarray], out: np.ndarray) -> None:

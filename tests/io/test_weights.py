@@ -1,4 +1,4 @@
-"""A weight column that the user names is the default ``sample_weight``."""
+"""The per-jet field ``weight`` is the default ``sample_weight``."""
 
 import numpy as np
 import pytest
@@ -37,8 +37,8 @@ def path(X, tmp_path_factory):
 
 @pytest.mark.parametrize("read", [read_jets, open_jets])
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
-def test_named_weights_are_used_and_others_only_if_passed(path, y, read, use):
-    found, named = read(path)[0], read(path, weight="weight")[0]
+def test_the_weight_field_is_used_unless_others_are_passed(path, y, read, use):
+    found, named = read(path, weight=None)[0], read(path)[0]
     model = tiny_tagger().fit(found, y)
     weighted, plain = use(model, found, y, WEIGHT), use(model, found, y, None)
     assert not np.allclose(weighted, plain)

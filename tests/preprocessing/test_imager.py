@@ -6,6 +6,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 
 from skjet import JetConstituentFeaturizer, JetImager, ResNeXtClassifier
+from skjet._jets import flatten_jets
 from tests.helpers import batch_of
 
 
@@ -57,7 +58,9 @@ def test_the_network_paints_the_dense_images_from_far_less_memory(X):
     jets, expected = imager.transform(X), dense(X, channels=imager.channels)
     assert ak.to_packed(jets).nbytes < expected.nbytes / 10
     classifier = ResNeXtClassifier()
-    backbone = classifier._build_module({"image": jets.attrs["skjet"]["image"]}, 2).backbone
+    backbone = classifier._build_module(
+        {"image": flatten_jets(jets).constituents.schema.image._asdict()}, 2
+    ).backbone
     painted = []
     backbone.layers.register_forward_pre_hook(lambda _, args: painted.append(args[0]))
     with torch.no_grad():

@@ -10,7 +10,7 @@ import numpy as np
 
 from skjet._jets.axis import axis_quantity
 from skjet._jets.collection import read_columns
-from skjet._jets.flat import FlatJets
+from skjet._jets.flat import COLLECTION, FlatJets
 from skjet.io._tables import Table
 
 #: A column's name, or a picklable function of a :class:`Reader`.
@@ -129,10 +129,10 @@ class Layout:
         }
         offsets, values = read_columns(columns)
         particles = {name: self._in_our_units(x, name) for name, x in values.items()}
-        jets = FlatJets(offsets, particles, {n: self.jet_field(read, n) for n in self.per_jet})
+        jets = FlatJets.of(offsets, particles, {n: self.jet_field(read, n) for n in self.per_jet})
         if "mask" in particles:
             mask = np.ma.filled(particles.pop("mask"), 0)
-            jets = jets.keep_particles(mask != 0)
+            jets = jets.with_collection(COLLECTION, jets.constituents.keep_particles(mask != 0))
         return jets
 
     def source_of(self, name: str) -> str:
