@@ -9,6 +9,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "_version",
     "_utils",
+    "_expressions",
     "physics",
     "_archive",
     "_jets",

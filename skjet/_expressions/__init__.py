@@ -1,0 +1,5 @@
+"""A small language of element-wise formulas, which is parsed and never run as Python."""
+
+from skjet._expressions.expression import Expression, is_expression
+
+__all__ = ["Expression", "is_expression"]
