@@ -11,8 +11,8 @@ import torch
 
 from skjet._training.distributed import is_launched
 
-#: Held while a network runs. Threads, such as a Dask worker's, share torch's random state.
-ONE_AT_A_TIME = threading.RLock()
+# Threads, such as a Dask worker's, share torch's random state. Predictions do not draw from it.
+_RANDOM_STATE_LOCK = threading.RLock()
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -69,6 +69,6 @@ def seed_torch(seed: int, device: torch.device) -> None:
 @contextmanager
 def private_random_state(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch, and leave the user's own random state as it was."""
-    with ONE_AT_A_TIME, torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with _RANDOM_STATE_LOCK, torch.random.fork_rng([device] if device.type == "cuda" else []):
         seed_torch(seed, device)
         yield

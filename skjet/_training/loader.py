@@ -6,12 +6,25 @@ from typing import Any
 
 import numpy as np
 import torch
+from skorch.dataset import Dataset
 from torch import Tensor
 
 from skjet._training import data
 from skjet._training.data import Batch, Examples
 from skjet._training.device import seed_torch
 from skjet._training.distributed import Processes
+
+
+class SkorchDataset(Dataset):
+    """Examples as skorch's callbacks need them: an ``X`` to predict, and the ``y`` of its rows."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples = examples
+        self.X = replace(examples, rows=np.sort(examples.rows), targets=None)
+        self.y = examples.y[self.X.rows]
+
+    def __len__(self) -> int:
+        return len(self.examples)
 
 
 @dataclass

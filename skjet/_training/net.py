@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +14,15 @@ from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 from torch import Tensor
 
-from skjet._training import data, heap
+from skjet._training import data, heap, user_callbacks
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.compiling import compiled
 from skjet._training.data import Batch, Examples
-from skjet._training.device import ONE_AT_A_TIME, spare_bytes, uses_bfloat16
+from skjet._training.device import spare_bytes, uses_bfloat16
 from skjet._training.distributed import Processes
-from skjet._training.loader import Loader
+from skjet._training.hidden_matrices import hidden_matrices
+from skjet._training.loader import Loader, SkorchDataset
+from skjet._training.optimizers import Muon
 from skjet.nn.packing import full_precision
 
 SECONDS_BETWEEN_SAVES = 300  # within an epoch over files
@@ -79,19 +82,23 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         device = torch.device(self.device)
         for examples in filter(None, (train, valid)):
             examples.inputs.keep_on(device, spare_bytes(device))
-        self.notify("on_train_begin", X=train, y=train.y, dataset_valid=valid)
+        if isinstance(self.optimizer_, Muon):
+            self.optimizer_.hidden = hidden_matrices(self.module_, self._small_batch(train).inputs)
+        datasets = SkorchDataset(train), None if valid is None else SkorchDataset(valid)
+        X, y = datasets[0].X, datasets[0].y
+        self.notify("on_train_begin", X=X, y=y, dataset_valid=datasets[1])
         if checkpoint:
             checkpoint.restore(self)
         self._synced_module = processes.wrap(self.module_).__call__ if processes.count > 1 else None
         with heap.reusing_memory(release=True):
             while self.steps_done < self.n_steps and not self.stopped:
                 try:
-                    self.fit_loop((train, valid), epochs=1)
+                    self.fit_loop(datasets, epochs=1)
                 except StopTraining:
                     self.stopped = True
                 if checkpoint:
                     checkpoint.save(self)
-        self.notify("on_train_end", X=train, y=train.y)
+        self.notify("on_train_end", X=X, y=y)
         processes.adopt_leaders_weights(self.module_)
         del self._processes, self._checkpoint, self._users_callbacks, self._synced_module
         self.module_.zero_grad()
@@ -103,6 +110,15 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         if not all(x.isfinite().all() for x in self.module_.state_dict().values()):
             raise FloatingPointError("Training ended with NaN or inf weights. Lower lr.")
         return self
+
+    def _small_batch(self, examples: Examples) -> Batch:
+        few = replace(examples, rows=examples.rows[:2], targets=None)
+        (batch, _), *_ = Loader(self, few, False, Processes())
+        return batch
+
+    def __getstate__(self) -> dict:
+        state = super().__getstate__()
+        return state | {k: user_callbacks.for_pickle(state[k]) for k in ("callbacks", "callbacks_")}
 
     def __setstate__(self, state: dict) -> None:
         # torch 2.16 cannot load skorch's format as weights only. It is inside a pickle that is
@@ -183,8 +199,8 @@ class TaggerNet(ClassifierMixin, NeuralNet):
             record[name] = loss
         pending.clear()
 
-    def loss_on(self, examples: Examples) -> float:
-        batches = self.get_iterator(examples)
+    def loss_on(self, dataset: SkorchDataset) -> float:
+        batches = self.get_iterator(dataset)
         losses = [(float(self.validation_step(b)["loss"]), len(b[0])) for b in batches]
         return _mean_loss(batches.processes, losses)
 
@@ -195,12 +211,12 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         return X
 
-    def get_iterator(self, dataset: Examples, training: bool = False) -> Loader:
+    def get_iterator(self, dataset: SkorchDataset, training: bool = False) -> Loader:
         # Users' callbacks score what their process has seen, so it has to see all the validation.
         shared = training or not (
             self._users_callbacks or len(dataset) < 2 * self._processes.count**2
         )
-        return Loader(self, dataset, training, self._processes if shared else Processes())
+        return Loader(self, dataset.examples, training, self._processes if shared else Processes())
 
     def infer(self, x: Batch, **fit_params: Any) -> Tensor:
         return self._run(
@@ -215,14 +231,18 @@ class TaggerNet(ClassifierMixin, NeuralNet):
 
     def evaluate(self, function: Callable[[Any], Tensor], inputs: data.InputRows) -> np.ndarray:
         """Apply a method of the module to all the inputs, and return the results in their order."""
+        return self._evaluate(function, Examples.unlabelled(inputs))
+
+    def _evaluate(self, function: Callable[[Any], Tensor], examples: Examples) -> np.ndarray:
+        """The examples' rows must ascend. Threads may call this at once: it changes no state."""
         result = None
-        with ONE_AT_A_TIME, torch.no_grad(), heap.reusing_memory():
+        with torch.no_grad(), heap.reusing_memory():
             self.module_.eval()
-            for rows, examples in inputs.in_order(Examples.unlabelled(inputs)):
-                values = self._evaluate_window(function, examples)
+            for rows, window in examples.inputs.in_order(examples):
+                values = self._evaluate_window(function, window)
                 if result is None:
-                    result = np.empty((len(inputs), *values.shape[1:]), values.dtype)
-                result[rows] = values
+                    result = np.empty((len(examples), *values.shape[1:]), values.dtype)
+                result[np.searchsorted(examples.rows, rows)] = values
         assert result is not None  # even no inputs make one window
         return result
 
@@ -239,11 +259,20 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         assert result is not None  # even no inputs make one batch
         return result.cpu().numpy()[np.argsort(np.concatenate(order))]
 
-    def predict_proba(self, X: Examples) -> np.ndarray:
-        """For scoring callbacks, which replace ``forward_iter`` with the epoch's own outputs."""
+    def forward_iter(
+        self, X: Examples | SkorchDataset | Batch, training: bool = False, device: Any = "cpu"
+    ) -> Iterator[Tensor]:
+        """For scoring callbacks. With caching, they replace it with the epoch's own outputs."""
+        if isinstance(X, Batch):
+            yield self.evaluation_step((X, None)).to(device)
+        else:
+            examples = X.X if isinstance(X, SkorchDataset) else X
+            yield torch.from_numpy(self._evaluate(self.module_, examples)).to(device)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
         return self.forward(X).double().softmax(1).detach().numpy()
 
-    def predict(self, X: Examples) -> np.ndarray:
+    def predict(self, X: Any) -> np.ndarray:
         return self.predict_proba(X).argmax(1)
 
     def _run(self, function: Callable[[Any], Tensor], batch: Batch) -> Tensor:

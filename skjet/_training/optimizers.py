@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+_MIN_MUON_WIDTH = 16  # the default recipes were tuned with narrower matrices left to AdamW
+
 
 class Ranger(torch.optim.RAdam):
     """RAdam inside Lookahead (k = 6, α = 0.5), with the settings of the ParT paper."""
@@ -61,6 +63,11 @@ class Muon(torch.optim.AdamW):
 
     def __init__(self, params: Any, lr: float, weight_decay: float) -> None:
         super().__init__(params, lr, weight_decay=weight_decay, fused=True)
+        #: To be set before the first step, from :func:`hidden_matrices`.
+        self.hidden: set[torch.Tensor] = set()
+
+    def orthogonalizes(self, weight: torch.Tensor) -> bool:
+        return weight in self.hidden and min(weight.shape) >= _MIN_MUON_WIDTH
 
     def step(self, closure: Any = None) -> Any:
         loss = closure() if closure else None
@@ -68,7 +75,7 @@ class Muon(torch.optim.AdamW):
             for group in self.param_groups:
                 by_shape = defaultdict(list)
                 for weight in group["params"]:
-                    if weight.grad is not None and weight.ndim == 2 and min(weight.shape) >= 16:
+                    if weight.grad is not None and self.orthogonalizes(weight):
                         by_shape[weight.shape].append(weight)
                 for weights in by_shape.values():
                     self._update(weights, group["lr"], group["weight_decay"])

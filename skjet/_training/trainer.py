@@ -1,14 +1,14 @@
 """From a classifier's parameters to a trained skorch net."""
 
-import copy
 import sys
 from typing import Any
 
 import torch
-from skorch import callbacks as skorch_callbacks
+from skorch.callbacks import LRScheduler
 from skorch.history import History
 from tqdm.auto import tqdm
 
+from skjet._training import user_callbacks
 from skjet._training.callbacks import BestEpoch, Progress, Schedule
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Examples, count_batches
@@ -21,7 +21,6 @@ from skjet._training.schedules import SCHEDULES
 
 _STEPS_BETWEEN_SYNCS = 100
 _AUTO_STEPS_PER_EPOCH = 100
-_WRITERS = (skorch_callbacks.Checkpoint, skorch_callbacks.TrainEndCheckpoint)
 
 
 def build_net(module: torch.nn.Module, seed: int, history: list[dict], **options: Any) -> TaggerNet:
@@ -91,25 +90,16 @@ def _batch_size(settings: Any, n_rows: int, smallest: int) -> int:
 
 
 def _callbacks(settings: Any, processes: Processes) -> list[Any]:
-    # Copies, because callbacks keep state and a fit must not change its parameters.
-    users = [
-        (item[0], copy.copy(item[1])) if isinstance(item, tuple | list) else copy.copy(item)
-        for item in settings.callbacks or []
-        if processes.is_leader or not isinstance(_unnamed(item), _WRITERS)
-    ]
+    users = user_callbacks.for_fit(settings.callbacks, processes.is_leader)
     own: list[Any] = [("best_epoch", BestEpoch(settings.patience))]
     if factor := SCHEDULES.get(settings.schedule, settings.schedule):
-        if any(isinstance(_unnamed(item), skorch_callbacks.LRScheduler) for item in users):
+        if any(isinstance(user_callbacks.unnamed(item), LRScheduler) for item in users):
             raise ValueError(
                 "An LRScheduler callback and the schedule parameter would both set the learning "
                 "rate. Pass schedule='constant' to leave it to the callback."
             )
         own.append(("schedule", Schedule(factor)))
     return own + users
-
-
-def _unnamed(callback: Any) -> Any:
-    return callback[1] if isinstance(callback, tuple | list) else callback
 
 
 def _shows_bar(settings: Any) -> bool:

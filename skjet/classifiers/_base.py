@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import torch
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 
 from skjet._jets.per_jet import weights_of
+from skjet._training import user_callbacks
 from skjet._training.checkpoint import epoch_rows
 from skjet._training.data import InputRows
 from skjet._training.device import is_present, private_random_state, resolve_device
@@ -232,11 +233,14 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
 
     def __sklearn_clone__(self) -> Self:
         """A clone keeps ``pretrained`` fitted, so that every fold starts from its weights."""
-        if self.pretrained is None:
-            return super().__sklearn_clone__()
-        return clone(copy.copy(self).set_params(pretrained=None)).set_params(
-            pretrained=self.pretrained
-        )
+        bare = copy.copy(self)
+        bare.pretrained = bare.callbacks = None
+        twin = BaseEstimator.__sklearn_clone__(bare)
+        twin.pretrained, twin.callbacks = self.pretrained, user_callbacks.for_clone(self.callbacks)
+        return twin
+
+    def __getstate__(self) -> dict:
+        return super().__getstate__() | {"callbacks": user_callbacks.for_pickle(self.callbacks)}
 
     def __setstate__(self, state: dict) -> None:
         super().__setstate__(state)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skjet._jets.per_jet import weights_of
-from skjet._training import targets
+from skjet._training import targets, user_callbacks
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Examples
 from skjet._training.device import private_random_state, resolve_device
@@ -116,6 +116,7 @@ def _name_of_fit(
 ) -> str:
     ignored = ("checkpoint_dir", "device", "pretrained", "verbose")
     params = {k: v for k, v in classifier.get_params(deep=False).items() if k not in ignored}
+    params["callbacks"] = user_callbacks.identity(classifier.callbacks)
     start = source and (source._fitted_state() | {"history": len(source.history_)})
     data = [e and (e.inputs.identity(), e.y, e.weight, e.targets) for e in sets]
     return fingerprint((type(classifier), params, classifier.pretrained is None, data, task, start))

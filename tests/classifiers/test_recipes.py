@@ -1,11 +1,17 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
+from skorch.callbacks import Callback
+from torch import nn
 from weaver.utils.nn.optimizer.ranger import Ranger as WeaversRanger
 
+from skjet._training.hidden_matrices import hidden_matrices
 from skjet._training.optimizers import OPTIMIZERS
 from skjet._training.schedules import SCHEDULES
+from tests.classifiers.taggers import make_tagger
+from tests.helpers import batch_of
 
 
 @pytest.mark.parametrize(
@@ -53,6 +59,7 @@ def test_muon_follows_torchs_on_matrices_and_adamw_elsewhere(shape):
         torch.optim.Muon(theirs[:1], 0.01, 0.1, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(theirs[1:], 0.01, weight_decay=0.1),
     ]
+    optimizers[0].hidden = {ours[0]}
     for _ in range(5):
         for a, b in zip(ours, theirs, strict=True):
             b.grad = torch.randn_like(b)
@@ -61,3 +68,66 @@ def test_muon_follows_torchs_on_matrices_and_adamw_elsewhere(shape):
             optimizer.step()
     assert (ours[0] - theirs[0]).norm() < 0.03 * (theirs[0] - start).norm()
     torch.testing.assert_close(ours[1], theirs[1])
+
+
+def left_to_adamw(module, inputs):
+    hidden = hidden_matrices(module, inputs)
+    return {n for n, x in module.named_parameters() if x.ndim == 2 and x not in hidden}
+
+
+@pytest.mark.parametrize(
+    ("name", "input_layers"),
+    [
+        ("particlenet", ["blocks.0.linears.0", "blocks.0.shortcut.0"]),
+        ("part", ["embedding.0.1", "pair_embedding.linears.0"]),
+        ("pfn", ["phi.0"]),
+        ("efn", ["phi.0"]),
+        ("pcnn", []),
+        ("lorentznet", ["embedding", "blocks.0.invariants"]),
+        ("lgatr_slim", ["embedding.vectors", "embedding.scalars"]),
+    ],
+)
+def test_input_and_output_layers_are_not_hidden(name, input_layers, X, y):
+    tagger = make_tagger(name).fit(X[:40], y[:40])
+    batch = batch_of(tagger[-1], tagger[:-1].transform(X[:2]) if len(tagger) > 1 else X[:2])
+    expected = {"output.weight", *(f"backbone.{layer}.weight" for layer in input_layers)}
+    assert left_to_adamw(tagger[-1].module_, batch) == expected
+
+
+class TwoCollections(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(32, 32)  # the order of definition says nothing
+        self.tracks, self.vertices = nn.Linear(32, 32), nn.Conv1d(32, 32, 1)
+        self.kinds, self.token = nn.Embedding(32, 32), nn.Parameter(torch.ones(1, 32))
+        self.after_vertices = nn.Linear(32, 32)
+        self.attention = nn.ModuleDict({"output": nn.Linear(32, 32)})
+        self.output = nn.Linear(32, 32)
+        head = {"hidden": nn.Linear(32, 32), "output": nn.Linear(32, 32)}
+        self.heads = nn.ModuleDict({"pt": nn.ModuleDict(head)})
+
+    def forward(self, x):
+        vertices = self.after_vertices(self.vertices(x.T).T)
+        rows = [self.tracks(x), vertices, self.mix(self.kinds(x.argmax(1))), self.token]
+        h = self.attention.output(torch.cat(rows))
+        return {"class": self.output(h), "pt": self.heads.pt.output(self.heads.pt.hidden(h))}
+
+
+def test_roles_are_found_in_a_network_whose_matrices_all_have_one_shape():
+    layers = ("tracks", "kinds", "output", "heads.pt.output")
+    expected = {"token", *(f"{layer}.weight" for layer in layers)}
+    assert left_to_adamw(TwoCollections(), torch.ones(3, 32)) == expected
+
+
+class MuonsShare(Callback):
+    def on_epoch_end(self, net, **kwargs):
+        states = {n: net.optimizer_.state[x] for n, x in net.module_.named_parameters()}
+        self.names_ = {name for name, state in states.items() if "momentum" in state}
+
+
+def test_muon_leaves_many_classes_and_features_to_adamw(X):
+    tagger = make_tagger("pfn", optimizer="muon", callbacks=[("share", MuonsShare())])
+    tagger.set_params(features__features={f"f{i}": lambda p: p.eta for i in range(16)})
+    tagger.set_params(net__validation_fraction=None).fit(X[:64], np.arange(64) % 16)
+    names = dict(tagger[-1].net_.callbacks_)["share"].names_
+    assert names == {"backbone.phi.1.weight", "hidden.0.0.weight"}

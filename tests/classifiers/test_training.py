@@ -88,7 +88,7 @@ def test_a_routed_validation_set_is_transformed_and_a_raw_one_refused(X, y):
 
 def test_the_split_is_stratified_and_survives_warm_starts(X, y):
     seen = []
-    record = OnEpochEnd(lambda net, dataset_train, dataset_valid: seen.append(dataset_valid.rows))
+    record = OnEpochEnd(lambda net, dataset_train, dataset_valid: seen.append(dataset_valid.X.rows))
     tagger = tiny_tagger(
         warm_start=True, validation_fraction=0.25, random_state=None, callbacks=[record]
     )
