@@ -12,8 +12,8 @@ def resolve_classes(labels: np.ndarray, signal: Any, background: Any) -> tuple[l
     if signal is None:
         if not set(known) <= {0, 1}:
             raise ValueError(
-                f"The labels are {known}, so it is unclear which is signal. Name it, as in "
-                f"signal={known[-1]!r}."
+                f"The labels are {known}, so it is unclear which is signal. Pass its label as "
+                "signal=."
             )
         signal = 1
     signals = as_list(signal)

@@ -8,9 +8,6 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from skjet.metrics._sample import ROUNDING, Cut, Sample, check_efficiency, split
 
-_SLIVER = 0.1  # of the mean background jet's weight
-_MIN_JETS = 3  # effective ones
-
 
 def background_rejection(
     y_true: Any,
@@ -24,8 +21,8 @@ def background_rejection(
     """1/ε_B where a cut on the score keeps a given fraction of the signal.
 
     The ROC curve is interpolated linearly, so jets with equal scores pass in equal proportion.
-    If no background passes, or only a sliver of a jet's weight, the result is the effective number
-    of background jets, (Σw)²/Σw², with a warning: the sample cannot show a larger rejection.
+    The result is finite, and never rises as more background weight passes. If less than one jet
+    passes, it is that of one jet, the lightest, with a warning: the sample cannot show more.
 
     Parameters
     ----------
@@ -123,9 +120,10 @@ def significance_improvement(
 ) -> float:
     """ε_S/√ε_B, the factor by which a cut raises S/√B.
 
-    Without a ``signal_efficiency`` it is the largest over all the cuts at which ε_B is known to
-    ``max_relative_error``; beyond those, the largest would be a fluctuation. The other parameters
-    are those of :func:`background_rejection`.
+    Without a ``signal_efficiency`` it is the largest over all cuts. ε_B then counts as no less than
+    the rate that the sample measures to ``max_relative_error``, by default that of 25 effective
+    jets; below it, the largest would be a fluctuation. The other parameters are those of
+    :func:`background_rejection`.
     """
     if signal_efficiency is not None:
         classes = {"signal": signal, "background": background}
@@ -133,26 +131,25 @@ def significance_improvement(
             y_true, y_score, signal_efficiency, sample_weight, **classes
         )
         return signal_efficiency * rejection**0.5
+    check_efficiency(max_relative_error, "max_relative_error")
     signals, backgrounds = split(y_true, y_score, sample_weight, signal, background)
     cuts = Cut(np.unique(signals.score), 1.0)
-    mistag = backgrounds.efficiency(cuts)
-    known = mistag * backgrounds.trials(cuts) * max_relative_error**2 >= 1 - ROUNDING
-    return float(np.max(signals.efficiency(cuts)[known] / np.sqrt(mistag[known]), initial=1.0))
+    measurable = min(1 / (backgrounds.effective_size * max_relative_error**2), 1)
+    mistag = np.maximum(backgrounds.efficiency(cuts), measurable)
+    return float(np.max(signals.efficiency(cuts) / np.sqrt(mistag), initial=1.0))
 
 
 def rejection_at(backgrounds: Sample, cut: Cut, signal_efficiency: float) -> float:
     mistag = float(backgrounds.between(cut.value, cut.value).efficiency(cut))
-    if mistag * len(backgrounds.score) > _SLIVER:
+    if mistag * backgrounds.effective_size >= 1:  # above any resolution, and quicker to tell
         return 1 / mistag
-    # Many light jets are a measurement. One or two, or weights that cancel, are as good as none.
-    passing = backgrounds.weight * backgrounds.passes(cut)
-    if mistag > ROUNDING and passing.sum() ** 2 >= _MIN_JETS * np.square(passing).sum():
-        return 1 / mistag
+    if mistag >= backgrounds.resolution * (1 - ROUNDING):
+        return 1 / max(mistag, backgrounds.resolution)
     warnings.warn(
-        f"No background is left at a signal efficiency of {signal_efficiency}, so the rejection "
-        f"is given as its bound, the {backgrounds.effective_size:.0f} effective background jets. "
-        "Use more jets or a higher efficiency.",
+        f"No background is left at a signal efficiency of {signal_efficiency}, or less than one "
+        f"jet's worth, so the rejection is given as {1 / backgrounds.resolution:.0f}, the largest "
+        "that these jets can show. Use more jets or a higher efficiency.",
         UndefinedMetricWarning,
         stacklevel=3,
     )
-    return backgrounds.effective_size
+    return 1 / backgrounds.resolution

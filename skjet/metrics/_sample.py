@@ -13,6 +13,8 @@ from skjet.metrics._labels import members
 ROUNDING = 1e-12  # of a cumulative sum of weights, relative to their total
 _PILOT = 1 << 15  # jets that tell roughly where a cut lies
 _MARGIN = 0.02  # in efficiency, on either side of it
+_SLIVER = 0.1  # of the mean jet's weight
+_MEASURING_JETS = 25  # that give a rate to 20%, however light they are
 
 
 class Cut(NamedTuple):
@@ -34,6 +36,19 @@ class Sample:
     @cached_property
     def effective_size(self) -> float:
         return self.total**2 / float(np.square(self.weight).sum())
+
+    @cached_property
+    def resolution(self) -> float:
+        """The smallest efficiency that these jets can tell from zero.
+
+        It is the lightest jet's share, except that a few jets of next to no weight measure nothing.
+        The scores have no part in it, so it cannot change the order of two taggers.
+        """
+        sizes = np.abs(self.weight[self.weight != 0])
+        count = min(_MEASURING_JETS, len(sizes))
+        lightest = np.partition(sizes, count - 1)[:count]
+        sliver = min(_SLIVER * sizes.mean(), lightest.sum())
+        return min(float(max(lightest.min(), sliver)) / self.total, 1.0)
 
     @property
     def distinct(self) -> np.ndarray:
@@ -61,10 +76,13 @@ class Sample:
 
     def trials(self, cut: Cut) -> np.ndarray:
         """The number of unweighted jets that would measure this cut's efficiency as precisely."""
-        squares = self._ranked[2]
         return effective_trials(
-            self.efficiency(cut), self._passing(squares, cut), squares[-1], self.total
+            self.efficiency(cut), self.squares(cut), self._ranked[2][-1], self.total
         )
+
+    def squares(self, cut: Cut) -> np.ndarray:
+        """Σw² of the jets that pass."""
+        return self._passing(self._ranked[2], cut)
 
     def passes(self, cut: Cut) -> np.ndarray:
         """For each jet 1, 0 or the cut's share."""

@@ -1,6 +1,9 @@
 """Scorers that take the signal class from ``classes_`` by name, never by position."""
 
-from collections.abc import Callable
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -9,7 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from skjet._jets.per_jet import weights_of
 from skjet._jets.variables import jet_variable
-from skjet.metrics._discriminant import log_odds
+from skjet.metrics._discriminant import class_factors, class_scores, log_ratio
 from skjet.metrics._labels import resolve_classes
 from skjet.metrics._rejection import (
     background_rejection,
@@ -20,6 +23,8 @@ from skjet.metrics._rejection import (
 from skjet.metrics._sample import check_efficiency
 from skjet.metrics._sculpting import mass_sculpting
 
+_STOPS = "The fault is in the scorer or its jets, not in one candidate, so a search stops here."
+
 
 def make_rejection_scorer(
     signal_efficiency: float = 0.5, signal: Any = None, background: Any = None
@@ -27,6 +32,8 @@ def make_rejection_scorer(
     """A ``scoring=`` argument that gives :func:`background_rejection`.
 
     Jets are ranked by :func:`discriminant`. With metadata routing it asks for ``sample_weight``.
+    An error that no candidate could avoid, such as a misspelt signal, stops a search or a
+    cross-validation whatever its ``error_score``.
 
     Parameters
     ----------
@@ -65,6 +72,8 @@ def make_significance_scorer(
     signal_efficiency: float | None = None, signal: Any = None, background: Any = None
 ) -> "Scorer":
     """As :func:`make_rejection_scorer`, for :func:`significance_improvement`."""
+    if signal_efficiency is not None:
+        check_efficiency(signal_efficiency)
     options = {"signal_efficiency": signal_efficiency}
     return Scorer(significance_improvement, signal, background, options)
 
@@ -84,6 +93,22 @@ def _minus_sculpting(*args: Any, **kwargs: Any) -> float:
     return -mass_sculpting(*args, **kwargs)
 
 
+@contextmanager
+def _stopping_searches() -> Iterator[None]:
+    """Let an error through ``error_score``, which would make the first candidate the winner.
+
+    scikit-learn turns a scorer's exception into a warning that quotes it. A filter for that one
+    warning turns it back, in whichever process scores. scikit-learn drops the filter with the task.
+    """
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, Warning):  # which the caller chose to raise, for this candidate
+            error.add_note(_STOPS)
+            warnings.filterwarnings("error", f"(?s)Scoring failed.*{re.escape(_STOPS)}")
+        raise
+
+
 @dataclass(eq=False)
 class Scorer:
     """A metric of labels and scores, as a function of an estimator and jets."""
@@ -97,16 +122,20 @@ class Scorer:
     weight_request: bool | str | None = True
 
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
-        signal, _ = resolve_classes(np.asarray(estimator.classes_), self.signal, self.background)
-        return self.metric(
-            y_true,
-            log_odds(estimator, X, self.signal, self.background),
-            sample_weight=self._weights(X, sample_weight),
-            signal=signal,
-            background=self.background,
-            **self.options,
-            **{name: jet_variable(X, variable) for name, variable in self.variables.items()},
-        )
+        with _stopping_searches():
+            classes = np.asarray(estimator.classes_)
+            class_factors(classes, self.signal, self.background)  # refuses before the slow part
+            signal, _ = resolve_classes(classes, self.signal, self.background)
+            arguments = {name: jet_variable(X, given) for name, given in self.variables.items()}
+            arguments |= self.options | {"sample_weight": self._weights(X, sample_weight)}
+        # These failures are the candidate's own, and leave the others to compete.
+        score = log_ratio(class_scores(estimator, X), classes, self.signal, self.background)
+        if (bad := np.isnan(score)).any():
+            raise ValueError(f"The score of jet {bad.argmax()} is NaN. Did the training diverge?")
+        with _stopping_searches():
+            return self.metric(
+                y_true, score, signal=signal, background=self.background, **arguments
+            )
 
     def _weights(self, X: Any, sample_weight: Any) -> Any:
         return sample_weight if self.weight_request is False else weights_of(X, sample_weight)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from skjet.metrics._rejection import rejection_at
-from skjet.metrics._sample import ROUNDING, Sample, check_efficiency, split
+from skjet.metrics._sample import ROUNDING, Cut, Sample, check_efficiency, split
 
 ONE_SIGMA = 0.6827
 _MIN_COMPARED_JETS = 5  # that pass each tagger; below this the normal approximation fails
@@ -43,7 +43,8 @@ def rejection_interval(
     """:func:`background_rejection` with the uncertainty that comes from the size of the test set.
 
     It joins two Wilson intervals on effective numbers of jets: of the background that passes, and
-    of the signal that places the cut. With no background left, ``high`` is infinite.
+    of the signal that places the cut. With no background left, ``high`` is infinite. Like the
+    value, ``low`` never rises when another jet of positive weight passes.
 
     Examples
     --------
@@ -101,7 +102,7 @@ def mistag_interval(
     """ε_B and its bounds at each signal efficiency."""
     z, cut = z_score(confidence), signals.cut(efficiency)
     mistag = backgrounds.efficiency(cut)
-    counted = wilson(mistag, backgrounds.trials(cut), z)
+    counted = wilson(mistag, backgrounds.trials(cut), z)[0], _upper_limit(backgrounds, cut, z)
     moved = [
         backgrounds.efficiency(signals.cut(np.maximum(bound, ROUNDING)))
         for bound in wilson(efficiency, signals.trials(cut), z)
@@ -122,11 +123,25 @@ def z_score(confidence: float) -> float:
     return float(ndtri(0.5 + float(confidence) / 2))
 
 
+def _upper_limit(sample: Sample, cut: Cut, z: float) -> np.ndarray:
+    """Wilson's upper bound, if the jets that might also have passed are like the whole sample.
+
+    Were they taken to be like those that did pass, one light jet would exclude more than none does.
+    """
+    p = np.clip(sample.efficiency(cut), 0, 1)
+    passing, everything = sample.squares(cut) / sample.total**2, 1 / sample.effective_size
+    # At a rate of p + d, the variance is variance + slope·d − everything·d². Solve d² = z² of that.
+    variance = passing * (1 - p) ** 2 + np.maximum(everything - passing, 0) * p**2
+    half_slope, curvature = (everything - 2 * passing) / 2, everything + z**-2
+    return p + (half_slope + np.sqrt(half_slope**2 + curvature * variance)) / curvature
+
+
 def _influences(signals: Sample, backgrounds: Sample, efficiency: float) -> tuple[Any, Any, Any]:
     """ε_B, and what each signal and each background jet adds to its logarithm."""
     cut = signals.cut(efficiency)
     mistag = backgrounds.efficiency(cut)
-    if (passing := mistag * backgrounds.trials(cut)) < _MIN_COMPARED_JETS:
+    passing = mistag * backgrounds.trials(cut)
+    if passing < _MIN_COMPARED_JETS or mistag < backgrounds.resolution:
         raise ValueError(
             f"Only {passing:.1f} effective background jets pass, too few to compare taggers. Use "
             "more jets or a higher signal_efficiency."

@@ -65,6 +65,7 @@ class RejectionCurveDisplay:
             signals, backgrounds = split(y_true, score, sample_weight, signal, background)
             mistag, low, high = mistag_interval(signals, backgrounds, efficiency, confidence)
             known = mistag * backgrounds.trials(signals.cut(efficiency)) >= _MIN_PASSING
+            known &= mistag >= backgrounds.resolution
             curves[name] = np.where(known, 1 / np.maximum([mistag, high, low], ROUNDING), np.nan)
         return cls(efficiency, curves).plot(ax)
 

@@ -48,12 +48,12 @@ def test_negative_weights_cancel_jets():
 
 
 def test_a_constant_score_is_a_random_guess():
-    assert background_rejection([0, 1, 1, 0], [1.0] * 4, 0.2) == pytest.approx(5)
+    assert background_rejection([0, 1] * 8, [1.0] * 16, 0.2) == pytest.approx(5)
 
 
-def test_without_surviving_background_it_is_the_effective_sample_size():
+def test_without_surviving_background_it_is_that_of_the_lightest_jet():
     with pytest.warns(UndefinedMetricWarning, match="No background is left"):
-        assert background_rejection([0, 0, 1], [0, 1, 2], sample_weight=[1, 3, 1]) == 16 / 10
+        assert background_rejection([0, 0, 1], [0, 1, 2], sample_weight=[1, 3, 1]) == 4
 
 
 @pytest.mark.parametrize(

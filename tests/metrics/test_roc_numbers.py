@@ -65,9 +65,7 @@ def test_auc_equals_scikit_learns_and_counts_pairs_with_negative_weights():
 def test_the_largest_significance_improvement_ignores_the_empty_tail():
     y, score = gaussians(np.random.default_rng(2), 2000, 2000)
     fpr, tpr, _ = roc_curve(y, score, drop_intermediate=False)
-    known = fpr * 2000 >= 25 - 1e-9
-    cuts_at_signal = np.diff(tpr, prepend=0) > 0
-    expected = np.max((tpr / np.sqrt(fpr + 1e-300))[known & cuts_at_signal])
+    expected = np.max(tpr / np.sqrt(np.maximum(fpr, 25 / 2000)))
     assert metrics.significance_improvement(y, score) == pytest.approx(expected)
 
 
@@ -139,6 +137,6 @@ def test_one_light_jet_is_no_measurement_but_many_are():
     y, score = np.repeat([1, 0, 0], [10, 50, 1000]), np.repeat([1, 2, 0], [10, 50, 1000])
     weight = np.repeat([1, 1e-4, 1], [10, 50, 1000])
     assert metrics.background_rejection(y, score, 0.5, weight) == pytest.approx(200_001)
-    weight[11:60] = 0
+    weight[11:60] = 0  # the last light jet counts as a tenth of the mean of 1001
     with pytest.warns(UndefinedMetricWarning):
-        assert metrics.background_rejection(y, score, 0.5, weight) == pytest.approx(1000)
+        assert metrics.background_rejection(y, score, 0.5, weight) == pytest.approx(10_010)
