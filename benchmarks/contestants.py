@@ -57,7 +57,7 @@ def skjet_predict(setup, precision):
     if setup.model == "L-GATr-slim":
         tagger = _pipeline(setup).set_params(net__max_epochs=1).fit(X[:64], y[:64])
     else:
-        tagger = from_weaver(_peer(setup).state_dict(), "kin")
+        tagger = from_weaver(_peer(setup).state_dict(), "kin", k=16)
     tagger.set_params(
         net__device=setup.device, net__precision=precision, net__compile=setup.compile
     )

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skjet._weaver.part import convert_part
 from skjet._weaver.particlenet import convert_particlenet
+from skjet._weaver.settings import Settings, untold
 from skjet._weaver.tensors import Tensors
 from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
 
@@ -41,13 +42,13 @@ def convert_network(
     featurizer: JetConstituentFeaturizer,
     encoder: PairwiseInteractionEncoder,
     classes: Sequence[Any] | None,
-    *,
-    k: int | Sequence[int] | None = None,
-    use_pre_activation_pair: bool | None = None,
+    settings: Settings,
 ) -> Network:
     """The network that was trained behind these transformers."""
     tensors = Tensors(checkpoint)
-    class_name, architecture = _move_tensors(tensors, k, use_pre_activation_pair)
+    class_name, architecture = _move_tensors(tensors, settings)
+    if architecture["head"] and settings.head_activation is not None:
+        architecture["head_activation"] = settings.head_activation
     if tensors.left:
         raise ValueError(f"Cannot reproduce a network with the tensors {list(tensors.left)[:5]}.")
     weights = {n: x.float() if x.is_floating_point() else x for n, x in tensors.moved.items()}
@@ -85,20 +86,20 @@ def _inputs(
     return inputs
 
 
-def _move_tensors(tensors: Tensors, k: Any, use_pre_activation_pair: bool | None) -> Network:
+def _move_tensors(tensors: Tensors, settings: Settings) -> Network:
     if tensors.indices("blocks"):
-        return "ParTClassifier", convert_part(tensors, use_pre_activation_pair)
+        return "ParTClassifier", convert_part(tensors, settings)
     if not tensors.indices("edge_convs"):
         kinds = {"pn": "ParticleNetTagger", "part": "ParticleTransformerTagger"}
         found = sorted({name.split(".")[0] for name in tensors.left})
         kind = next((kinds[name] for name in found if name in kinds), f"network of {found}")
         raise ValueError(f"Cannot reproduce a {kind}; only ParticleNet and ParticleTransformer.")
     params = convert_particlenet(tensors)
-    if k is None and (k := _PAPER_K.get(params["channels"])) is None:
-        raise ValueError("The tensors cannot tell the number of neighbours. Pass k.")
+    if settings.k is None:
+        raise untold("k", "the number of neighbours", usual=_PAPER_K.get(params["channels"]))
     # One width stands for three equal layers, as users write it.
     channels = tuple(w[0] if w == (w[0],) * 3 else w for w in params["channels"])
-    return "ParticleNetClassifier", params | {"k": k, "channels": channels}
+    return "ParticleNetClassifier", params | {"k": settings.k, "channels": channels}
 
 
 def _check_size(argument: str, given: Any, tensor: torch.Tensor) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from skjet._weaver.settings import Settings, untold
 from skjet._weaver.tensors import Tensors
 
 # A tensor that gives a variant away, and the option of weaver-core that causes it.
@@ -28,7 +29,7 @@ _BLOCK_LAYERS = {
 }
 
 
-def convert_part(tensors: Tensors, use_pre_activation_pair: bool | None) -> dict[str, Any]:
+def convert_part(tensors: Tensors, settings: Settings) -> dict[str, Any]:
     """Move every known tensor, and return the classifier parameters that their shapes tell."""
     if variants := [option for name, option in _VARIANTS.items() if name in tensors]:
         raise ValueError(f"Cannot reproduce a ParT with {' and '.join(variants)}.")
@@ -40,43 +41,68 @@ def convert_part(tensors: Tensors, use_pre_activation_pair: bool | None) -> dict
     blocks, class_blocks = tensors.indices("blocks"), tensors.indices("cls_blocks")
     if not class_blocks:
         raise ValueError("Cannot reproduce a ParT without class attention (num_cls_layers=0).")
-    heads = [_move_block(tensors, f"blocks.{i}", f"backbone.blocks.{i}") for i in blocks]
-    for i in class_blocks:
-        _move_block(tensors, f"cls_blocks.{i}", f"backbone.class_blocks.{i}")
+    is_old = "blocks.0.attn.in_proj_weight" in tensors  # up to weaver-core 0.4
+    for source, target in (("blocks", "blocks"), ("cls_blocks", "class_blocks")):
+        for i in tensors.indices(source):
+            _move_block(tensors, f"{source}.{i}", f"backbone.{target}.{i}")
     tensors.moved["backbone.class_token"] = tensors.take("cls_token").flatten()
     tensors.move("norm", "backbone.output_norm")
     *embedding, width = widths
-    return {
+    heads, head = len(tensors.moved["backbone.blocks.0.head_scale"]), tensors.move_head()
+    pairs = _move_pairs(tensors, settings.use_pre_activation_pair)
+    if 1 < heads < width and _has_interleaved_heads(tensors, settings, is_old):
+        for name in [name for name in tensors.moved if name.endswith(".head_scale")]:
+            _fold_interleaving(tensors.moved, name.removesuffix(".head_scale"))
+    if head and settings.head_activation is None and not is_old:
+        advice = " ('relu', unless the entries of fc_params end in 'gelu')"
+        raise untold("head_activation", "the activation of its hidden head layers", advice)
+    return pairs | {
         "width": width,
         "depth": len(blocks),
-        "heads": heads[0],
+        "heads": heads,
         "class_depth": len(class_blocks),
         "embedding": None if embedding == [width, 4 * width] else tuple(embedding),
-        "head": tensors.move_head(),
-    } | _move_pairs(tensors, use_pre_activation_pair)
+        "head": head,
+    }
 
 
-def _move_block(tensors: Tensors, source: str, target: str) -> int:
-    scale = tensors.take(f"{source}.c_attn")
-    if f"{source}.attn.in_proj_weight" in tensors:
-        # Before 0.5, channels were reordered from (heads, head_dim) to (head_dim, heads) after
-        # the output layer and the heads' scale. Both fold into that layer.
-        width = len(tensors.left[f"{source}.attn.in_proj_weight"]) // 3
-        order = torch.arange(width).view(len(scale), -1).T.flatten()
-        factor = scale.repeat(width // len(scale))
-        for name in ("weight", "bias"):
-            projection = tensors.take(f"{source}.attn.in_proj_{name}")
-            output = tensors.take(f"{source}.attn.out_proj.{name}")[order]
-            tensors.left[f"{source}.attn.in_proj.{name}"] = projection
-            tensors.left[f"{source}.attn.out_proj.{name}"] = output * (
-                factor[:, None] if name == "weight" else factor
-            )
-        scale = torch.ones_like(scale)
-    tensors.moved[f"{target}.head_scale"] = scale
+def _move_block(tensors: Tensors, source: str, target: str) -> None:
+    for name in ("weight", "bias"):
+        if (old := f"{source}.attn.in_proj_{name}") in tensors:
+            tensors.left[f"{source}.attn.in_proj.{name}"] = tensors.take(old)
+    tensors.moved[f"{target}.head_scale"] = tensors.take(f"{source}.c_attn")
     tensors.moved[f"{target}.residual_scale"] = tensors.take(f"{source}.w_resid")
     for theirs, ours in _BLOCK_LAYERS.items():
         tensors.move(f"{source}.{theirs}", f"{target}.{ours}")
-    return len(scale)
+
+
+def _has_interleaved_heads(tensors: Tensors, settings: Settings, is_old: bool) -> bool:
+    if settings.interleaved_heads is not None:
+        return settings.interleaved_heads
+    if is_old:
+        return True
+    # The development branch has the tensors of 0.5 but the arithmetic of 0.4. Only the list of
+    # modules tells them apart: every release since 0.5.0 has these two, and that branch neither.
+    recent = {name in tensors.modules for name in ("blocks.0.attn.q_norm", "embed.conv_embed")}
+    if "blocks.0.attn" not in tensors.modules or len(recent) > 1:
+        advice = " (False for weaver-core 0.5 or later, True for its branch dev/custom_train_eval)"
+        raise untold("interleaved_heads", "the order of its attention heads' channels", advice)
+    return not recent.pop()
+
+
+def _fold_interleaving(weights: dict[str, torch.Tensor], block: str) -> None:
+    """Fold into the attention's output layer what follows it in weaver-core before 0.5.
+
+    That is the heads' scale, and a reordering from (heads, head_dim) to (head_dim, heads).
+    """
+    scale, layer = weights[f"{block}.head_scale"], f"{block}.{_BLOCK_LAYERS['attn.out_proj']}"
+    width = len(weights[f"{layer}.weight"])
+    order = torch.arange(width).view(len(scale), -1).T.flatten()
+    factor = scale.repeat(width // len(scale))
+    for name, shaped in ((f"{layer}.weight", factor[:, None]), (f"{layer}.bias", factor)):
+        if name in weights:
+            weights[name] = weights[name][order] * shaped
+    weights[f"{block}.head_scale"] = torch.ones_like(scale)
 
 
 def _move_pairs(tensors: Tensors, use_pre_activation_pair: bool | None) -> dict[str, Any]:
@@ -97,11 +123,9 @@ def _move_pairs(tensors: Tensors, use_pre_activation_pair: bool | None) -> dict[
                 "Leave that argument out."
             )
     elif use_pre_activation_pair is None:
-        raise ValueError(
-            "This checkpoint does not record whether its pair embedding ends in an activation. "
-            "Pass use_pre_activation_pair: False for the ParT paper's network, True for "
-            "weaver-core's default."
-        )
+        advice = " (False for the ParT paper's network, True for weaver-core's default)"
+        what = "whether its pair embedding ends in an activation"
+        raise untold("use_pre_activation_pair", what, advice)
     else:
         activation = not use_pre_activation_pair
     return {"pair_channels": tuple(widths[:-1]), "pair_activation": activation}

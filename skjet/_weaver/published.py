@@ -4,6 +4,7 @@ import os
 
 from skjet._utils.download import cache_folder, download
 from skjet._weaver.network import Network, convert_network, read_checkpoint
+from skjet._weaver.settings import Settings
 from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
 
 #: In the order of the published networks' outputs.
@@ -39,7 +40,7 @@ def published_network(name: str, data_home: str | os.PathLike | None = None) -> 
             read_checkpoint(path),
             *published_transformers(name),
             JETCLASS_CLASSES,
-            use_pre_activation_pair=False,
+            Settings(k=16, use_pre_activation_pair=False),
         )
     except ValueError as error:
         raise ValueError(f"{path} is not {name}. Delete it to download it again.") from error

@@ -1,14 +1,18 @@
 """From a weaver-core checkpoint to a fitted pipeline."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from sklearn.pipeline import Pipeline
 
 from skjet._weaver.network import convert_network, read_checkpoint
+from skjet._weaver.settings import Settings, UntoldSettingError
 from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
+from skjet.pretrained._check import matching_pipeline
 from skjet.pretrained._pipeline import fitted_pipeline
 
 # Options of weaver-core that leave no trace in the tensors, and the values that skjet computes.
@@ -25,15 +29,20 @@ def from_weaver(
     features: Any,
     classes: Sequence[Any] | None = None,
     *,
+    check: tuple[Any, Any] | None = None,
+    check_tolerance: float = 1e-3,
     k: int | Sequence[int] | None = None,
     pair_features: Any = "pp",
     max_particles: int | None = 128,
+    head_activation: str | None = None,
+    interleaved_heads: bool | None = None,
     use_pre_activation_pair: bool | None = None,
     **network_options: Any,
 ) -> Pipeline:
     """Turn a weaver-core checkpoint of ParticleNet or ParT into a fitted pipeline.
 
-    The architecture is read from the tensors; the arguments say what they cannot tell.
+    The architecture is read from the tensors; the arguments say what they cannot tell. Pass
+    ``check`` whenever you can: nothing else shows that the features and options are the right ones.
 
     Parameters
     ----------
@@ -44,13 +53,26 @@ def from_weaver(
     classes : sequence, optional
         The label of each output, in the order of weaver's data configuration; by default 0, 1, ….
         The pipeline's ``classes_``, and so its columns, are sorted, as scikit-learn requires.
+    check : (jets, probabilities), optional
+        A few dozen jets, and weaver-core's softmax outputs for them, in its order of classes. They
+        settle ``k``, ``head_activation``, ``interleaved_heads`` and ``use_pre_activation_pair``
+        where those are left open, and a network that does not reproduce them is refused.
+    check_tolerance : float, default=0.001
+        The difference in probability that 99% of those jets must stay within.
     k : int or sequence of int, optional
-        ParticleNet's neighbours. Required unless the widths are those of ParticleNet (16) or
-        ParticleNet-Lite (7).
+        ParticleNet's neighbours; ``check`` tries 1 to 32, alike in all blocks. With neither, the
+        widths of ParticleNet and ParticleNet-Lite get the paper's 16 and 7, with a warning.
     pair_features : str or list, default="pp"
         ParT's, as for :class:`skjet.PairwiseInteractionEncoder`.
     max_particles : int, default=128
         Unless ``features`` is a featurizer, which has its own.
+    head_activation : {"relu", "gelu"}, optional
+        Of the hidden layers in ``fc_params``. Needed for a ParT that has any, unless it is from
+        weaver-core 0.4 or earlier.
+    interleaved_heads : bool, optional
+        Whether ParT's blocks interleave the channels of their attention heads, as they do before
+        weaver-core 0.5 and on its development branch. Needed only if the state dict has lost its
+        module list.
     use_pre_activation_pair : bool, optional
         ParT's option of that name; needed only if the state dict has lost its module list.
     **network_options
@@ -72,11 +94,24 @@ def from_weaver(
     if not isinstance(features, JetConstituentFeaturizer):
         featurizer = JetConstituentFeaturizer(features, max_particles)
     transformers = featurizer, PairwiseInteractionEncoder(pair_features)
-    network = convert_network(
-        read_checkpoint(checkpoint),
-        *transformers,
-        classes,
-        k=k,
-        use_pre_activation_pair=use_pre_activation_pair,
-    )
-    return fitted_pipeline(network, *transformers)
+    state = read_checkpoint(checkpoint)
+    settings = Settings(k, interleaved_heads, head_activation, use_pre_activation_pair)
+
+    def build(settings: Settings) -> Pipeline:
+        network = convert_network(state, *transformers, classes, settings)
+        return fitted_pipeline(network, *transformers)
+
+    if check is not None:
+        if not 0 < check_tolerance < 1:
+            raise ValueError(f"check_tolerance must be in (0, 1); got {check_tolerance!r}.")
+        return matching_pipeline(build, settings, classes, check, check_tolerance)
+    try:
+        return build(settings)
+    except UntoldSettingError as untold:
+        if untold.usual is None:
+            raise
+        message = f"Taking the paper's {untold.name}={untold.usual}. {untold}"
+        settings = replace(settings, **{untold.name: untold.usual})
+    pipeline = build(settings)
+    warnings.warn(message, stacklevel=2)
+    return pipeline

@@ -202,7 +202,7 @@ def test_real_files_and_the_published_network(name, collection, n_jets, n_partic
     assert (len(X), ak.sum(ak.num(X.constituents))) == (n_jets, n_particles)
     for features in ("kin", "full"):
         tagger = from_weaver(
-            data_file(f"public/ParticleNet_{features}.pt"), features, JETCLASS_CLASSES
+            data_file(f"public/ParticleNet_{features}.pt"), features, JETCLASS_CLASSES, k=16
         )
         p = tagger.predict_proba(X)
         assert p.max(axis=1).mean() > 0.4

@@ -6,6 +6,7 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.peers import padded_arguments, weaver_part
 from skjet import JetConstituentFeaturizer, PairwiseInteractionEncoder, ParTClassifier
 from skjet._weaver.part import convert_part
+from skjet._weaver.settings import Settings
 from skjet._weaver.tensors import Tensors
 from skjet.nn.layers import Dropout
 from skjet.pretrained import from_weaver
@@ -30,7 +31,9 @@ COUNTS = [0, 1, 2, 7, *[128] * 5]
 def test_outputs_and_gradients_equal_weavers_in_float64(X, options, pair_features, training):
     torch.manual_seed(0)
     peer = randomize(weaver_part(block_params=NO_DROPOUT, trim=False, **options)).train(training)
-    tagger = from_weaver(peer.state_dict(), "kin", pair_features=pair_features)
+    tagger = from_weaver(
+        peer.state_dict(), "kin", pair_features=pair_features, head_activation="relu"
+    )
     module = tagger[-1].module_.double().train(training)
     for layer in module.modules():
         if isinstance(layer, torch.nn.Dropout):
@@ -46,7 +49,7 @@ def test_outputs_and_gradients_equal_weavers_in_float64(X, options, pair_feature
     state = peer.state_dict()
     state.update({name: x.grad for name, x in peer.named_parameters()})
     gradients = Tensors(state)
-    convert_part(gradients, None)
+    convert_part(gradients, Settings(head_activation="relu"))
     for name, parameter in module.named_parameters():
         torch.testing.assert_close(parameter.grad, gradients.moved[name], atol=1e-7, rtol=1e-6)
 
@@ -78,7 +81,7 @@ def test_other_pair_features_than_in_fit_are_refused(X, y):
 def test_attention_maps_are_the_softmax_of_weavers_logits(X):
     torch.manual_seed(0)
     peer = randomize(weaver_part(**SMALL)).eval()
-    tagger = from_weaver(peer.state_dict(), "kin")
+    tagger = from_weaver(peer.state_dict(), "kin", head_activation="relu")
     jets = tagger[:-1].transform(truncated(X, [9, 0, 1]))
     maps = tagger[-1].attention_maps(jets)
     assert [m.particles.shape for m in maps] == [(2, 3, n, n) for n in (9, 0, 1)]

@@ -46,11 +46,13 @@ def test_published_particlenet_gives_weavers_probabilities_on_real_jets():
     peer.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
     with torch.no_grad():
         expected = peer.mod(padded[:, 15:17], padded[:, :17], padded[:, 17:] > 0).softmax(1)
-    np.testing.assert_allclose(from_weaver(path, "full").predict_proba(X), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        from_weaver(path, "full", k=16).predict_proba(X), expected, atol=1e-4
+    )
 
 
 def test_published_particlenet_tags_tops():
-    tagger = from_weaver(data_file("public/ParticleNet_kin.pt"), "kin", JETCLASS_CLASSES)
+    tagger = from_weaver(data_file("public/ParticleNet_kin.pt"), "kin", JETCLASS_CLASSES, k=16)
     X = ak.from_parquet(data_file("pythia/top_test.parquet"))
     logits = dict(zip(tagger.classes_, tagger.decision_function(X).T, strict=True))
     assert roc_auc_score(X.label, logits["Tbqq"] - logits["QCD"]) == pytest.approx(0.9917, abs=1e-4)
@@ -66,7 +68,7 @@ def test_a_part_checkpoint_written_by_weaver_0_4(X):
 def test_columns_follow_the_sorted_classes(X):
     peer = randomize(weaver_particlenet(7, 3, **PARTICLENET_LITE | {"use_fusion": True})).eval()
     state = {f"module.mod.{name}": x for name, x in peer.state_dict().items()}
-    tagger = from_weaver(state, "kin", ["top", "QCD", "W"])
+    tagger = from_weaver(state, "kin", ["top", "QCD", "W"], k=7)
     with torch.no_grad():
         expected = peer(*padded_arguments(peer, tagger[0].transform(X[:4]))).softmax(1)
     assert tagger.classes_.tolist() == ["QCD", "W", "top"]
@@ -97,13 +99,6 @@ def test_what_cannot_be_reproduced_is_refused_by_name(network, arguments, messag
         from_weaver(network().state_dict(), "kin", **arguments)
 
 
-def test_the_pair_activation_is_asked_for_rather_than_guessed():
-    state = dict(weaver_part(**SMALL).state_dict())
-    with pytest.raises(ValueError, match="Pass use_pre_activation_pair"):
-        from_weaver(state, "kin")
-    assert from_weaver(state, "kin", use_pre_activation_pair=False)[-1].pair_activation
-
-
 def test_a_pickled_model_is_not_unpickled(tmp_path):
     torch.save(weaver_particlenet(), tmp_path / "full.pt")
     with pytest.raises(ValueError, match="not a pickled model"):
@@ -111,7 +106,7 @@ def test_a_pickled_model_is_not_unpickled(tmp_path):
 
 
 def test_fitting_an_imported_model_fine_tunes_it_and_saving_stores_it_once(X, y, tmp_path):
-    tagger = from_weaver(weaver_particlenet(**PARTICLENET_LITE).state_dict(), "kin")
+    tagger = from_weaver(weaver_particlenet(**PARTICLENET_LITE).state_dict(), "kin", k=7)
     tuned = clone(tagger).set_params(net__max_epochs=1, net__freeze_backbone=True).fit(X, y)
     np.testing.assert_allclose(tuned.transform(X), tagger.transform(X), atol=1e-6)
     skjet.save(tagger, tmp_path / "imported.skjet")

@@ -1,0 +1,46 @@
+"""Settings of weaver-core that a checkpoint does not always tell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user states. None leaves a setting to the checkpoint."""
+
+    k: int | Sequence[int] | None = None
+    interleaved_heads: bool | None = None
+    head_activation: str | None = None
+    use_pre_activation_pair: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if name != "k" and (value := getattr(self, name)) not in (None, *choices):
+                raise ValueError(f"{name} must be one of {(*choices, None)}; got {value!r}.")
+
+
+#: The values to try, where known outputs are to settle a setting.
+CHOICES: dict[str, Sequence[Any]] = {
+    "k": range(1, 33),
+    "interleaved_heads": (False, True),
+    "head_activation": ("relu", "gelu"),
+    "use_pre_activation_pair": (False, True),
+}
+
+
+class UntoldSettingError(ValueError):
+    """Neither the checkpoint nor the user tells a setting. ``usual`` is the paper's, if any."""
+
+    def __init__(self, message: str, name: str = "", usual: Any = None) -> None:
+        super().__init__(message)
+        self.name, self.usual = name, usual
+
+
+def untold(name: str, what: str, advice: str = "", usual: Any = None) -> UntoldSettingError:
+    return UntoldSettingError(
+        f"The checkpoint does not record {what}. Pass {name}{advice}, or check=(X, probabilities) "
+        "to find it from weaver-core's outputs.",
+        name,
+        usual,
+    )
