@@ -40,4 +40,4 @@ def _is_named_function(item: Any) -> bool:
 def own_functions(formulas: dict[str, Any]) -> str | None:
     """A digest of the user's own functions, whose names alone could be reused for others."""
     own = {name: formula for name, formula in formulas.items() if formula}
-    return fingerprint(own) if own else None
+    return fingerprint(own, strict=False) if own else None
