@@ -13,8 +13,9 @@ from skjet._jets import flatten_jets
 from skjet._utils.optional import import_optional
 from skjet.export._onnx import checked_model, write_together
 from skjet.export._plan import Plan
+from skjet.export._quiet import quiet
 from skjet.export._runtime import METADATA_KEY, OnnxTagger
-from skjet.export._tracing import check_operators, quiet
+from skjet.export._tracing import check_operators
 from skjet.meta import WorkingPointClassifier
 from skjet.meta._base import Labelled
 from skjet.metrics import tagging_report

@@ -1,9 +1,5 @@
 """From a torch module to a checked ONNX model."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +7,7 @@ import numpy as np
 import torch
 
 from skjet._utils.optional import import_optional
+from skjet.export._quiet import quiet
 
 _TRACED_OPSET = 18  # the oldest that torch writes; older ones are converted from it
 
@@ -57,18 +54,6 @@ def check_operators(model: Any, opset: int) -> None:
             f"The graph came out with the operator sets {found}, not the standard {opset} alone. "
             f"Use opset={_TRACED_OPSET}."
         )
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """The exporters report much that concerns only their own developers."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
 
 
 def _tidy(model: Any, dynamic_axes: dict[str, dict[int, str]]) -> None:
