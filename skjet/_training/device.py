@@ -1,7 +1,6 @@
 """Where and in what precision networks run."""
 
 import multiprocessing
-import os
 import re
 import threading
 from collections.abc import Iterator
@@ -9,14 +8,14 @@ from contextlib import contextmanager
 
 import torch
 
-from skjet._training.distributed import is_launched
+from skjet._training.launchers import find_launch, local_rank
 
 # Threads, such as a Dask worker's, share torch's random state. Predictions do not draw from it.
 _RANDOM_STATE_LOCK = threading.RLock()
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
-    if device == "auto" or (device == "cuda" and is_launched() and torch.cuda.is_available()):
+    if device == "auto" or (device == "cuda" and find_launch() and torch.cuda.is_available()):
         device = _own_gpu() if torch.cuda.is_available() else "cpu"
     try:
         resolved = torch.device(device)
@@ -33,9 +32,9 @@ def resolve_device(device: str | torch.device) -> torch.device:
 
 
 def _own_gpu() -> str:
-    """The workers of a search are numbered, and take the GPUs in turn."""
-    if is_launched():
-        return f"cuda:{os.environ['LOCAL_RANK']}"
+    """Launched processes and a search's workers take the visible GPUs in turn."""
+    if (rank := local_rank()) is not None:  # Slurm may show each task its own GPU alone
+        return f"cuda:{rank % torch.cuda.device_count()}"
     worker = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
     return f"cuda:{(int(worker[1]) - 1) % torch.cuda.device_count()}" if worker else "cuda"
 

@@ -1,7 +1,6 @@
-"""Several processes on one fit, as ``torchrun`` starts them."""
+"""Several processes on one fit, as ``torchrun`` or ``srun`` starts them."""
 
 import atexit
-import multiprocessing
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-
-def is_launched() -> bool:
-    """The workers of a search inherit torchrun's variables, but each trains a model of its own."""
-    is_main = multiprocessing.current_process().name == "MainProcess"
-    return is_main and int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ
+from skjet._training.launchers import find_launch
 
 
 @dataclass(frozen=True)
@@ -28,12 +23,20 @@ class Processes:
 
     @classmethod
     def join(cls, device: torch.device) -> "Processes":
-        if not is_launched():
+        if (launch := find_launch()) is None:
             return cls()
         if device.type == "cuda":
             torch.cuda.set_device(device if device.index is not None else 0)
         if not dist.is_initialized():
-            dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+            if not {"MASTER_ADDR", "MASTER_PORT"} <= set(os.environ):
+                raise RuntimeError(
+                    f"This script was started as {launch.n_processes} tasks, which cannot find "
+                    "each other. To train one model, export MASTER_ADDR (the first task's host) "
+                    "and MASTER_PORT (a free port there), or use torchrun. To train a separate "
+                    "model in each task, export WORLD_SIZE=1."
+                )
+            backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+            dist.init_process_group(backend, rank=launch.rank, world_size=launch.n_processes)
             atexit.register(_leave)
         return cls(dist.get_rank(), dist.get_world_size())
 
