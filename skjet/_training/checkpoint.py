@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from skorch.history import History
 
 from skjet._archive import file
@@ -70,6 +71,7 @@ class Checkpoint:
         net.history = History(state["history"])
         net.module_.load_state_dict(state["module"])
         net.optimizer_.load_state_dict(state["optimizer"])
+        _lay_out_like_weights(net.optimizer_)
         for name, callback in net.callbacks_:
             for attribute, value in state["callbacks"].get(name, {}).items():
                 if hasattr(current := getattr(callback, attribute, None), "load_state_dict"):
@@ -81,6 +83,14 @@ class Checkpoint:
 def epoch_rows(history: History) -> list[dict[str, Any]]:
     """The history without its per-batch records, which would outgrow the weights."""
     return [row | {"batches": []} for row in history]
+
+
+def _lay_out_like_weights(optimizer: torch.optim.Optimizer) -> None:
+    """Fused optimisers pair elements by their place in memory, and files keep no strides."""
+    for weight, state in optimizer.state.items():
+        for name, x in state.items():
+            if isinstance(x, torch.Tensor) and x.shape == weight.shape:
+                state[name] = torch.empty_like(weight, dtype=x.dtype, device=x.device).copy_(x)
 
 
 def _callback_state(callback: Any) -> dict[str, Any]:

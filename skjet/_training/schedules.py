@@ -25,12 +25,16 @@ def cosine(progress: float) -> float:
 
 
 def cosine_restarts(progress: float) -> float:
-    """LorentzNet's 35 epochs: 4 of warm-up, cosines of 4, 8 and 16, then halving in each of 3."""
+    """LorentzNet's 35 epochs: 4 of warm-up, cosines of 4, 8 and 16, then halving in each of 3.
+
+    As in its authors' code, the halving starts from the rate of the last cosine's last epoch.
+    """
     epoch = 35 * progress
     if epoch < 4:
         return (int(epoch) + 1) / 4
-    start = 2 ** int(np.log2(epoch))
-    return cosine(epoch / start - 1) if epoch < 32 else 0.5 ** (int(epoch) - 31)
+    if epoch >= 31:
+        return cosine(15 / 16) * 0.5 ** (int(epoch) - 31)
+    return cosine(epoch / 2 ** int(np.log2(epoch)) - 1)
 
 
 SCHEDULES: dict[str, Callable[[float], float] | None] = {

@@ -20,11 +20,26 @@ from tests.helpers import batch_of
         ("steps", 30, {0: 1, 9.9: 1, 10.1: 0.1, 29: 0.01}),
         ("flat_decay", 20, {0: 1, 14: 1, 17: 0.1, 20: 0.01}),
         ("cosine", 10, {0: 1, 5: 0.5, 10: 0}),
-        ("cosine_restarts", 35, {0: 0.25, 3.5: 1, 6: 0.5, 8.001: 1, 12: 0.5, 24: 0.5, 34.5: 0.125}),
+        ("cosine_restarts", 35, {0: 0.25, 3.5: 1, 6: 0.5, 8.001: 1, 12: 0.5, 24: 0.5}),
     ],
 )
 def test_schedules_pass_through_their_papers_points(name, epochs, factors):
     assert {e: SCHEDULES[name](e / epochs) for e in factors} == pytest.approx(factors, abs=1e-5)
+
+
+def test_cosine_restarts_starts_each_epoch_at_the_rate_of_lorentznets_code():
+    """That warms up, then steps torch's scheduler, and halves the rate after epochs 31 to 33."""
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 4, 2)
+    rates = []
+    for _ in range(28):
+        rates += scheduler.get_last_lr()
+        optimizer.step()
+        scheduler.step()
+    rates += [rates[-1] / 2, rates[-1] / 4, rates[-1] / 8]
+    schedule = SCHEDULES["cosine_restarts"]
+    assert [schedule(epoch / 35 + 1e-12) for epoch in range(4, 35)] == pytest.approx(rates)
+    assert (np.diff([schedule(x) for x in np.linspace(16.01 / 35, 1, 999)]) <= 0).all()
 
 
 def descend(make_optimizer, steps):

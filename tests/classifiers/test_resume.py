@@ -9,9 +9,10 @@ import pytest
 import torch
 from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 
+from skjet._training.optimizers import OPTIMIZERS
 from skjet._utils.fingerprint import fingerprint
 from skjet.datasets import load_top_sample
-from tests.classifiers.taggers import make_tagger
+from tests.classifiers.taggers import TAGGERS, make_tagger
 from tests.helpers import tiny_tagger, weights_of
 
 EPOCHS_RUN = []
@@ -44,8 +45,27 @@ def interrupt(monkeypatch, *args, **params):
             fit(*args, **params)
 
 
-@pytest.mark.parametrize("name", ["particlenet", "part"])
-def test_a_killed_fit_goes_on_to_the_same_weights(name, tmp_path):
+def assert_resumes_exactly(monkeypatch, name, folder, **params):
+    params |= {"max_epochs": 4, "validation_fraction": None}  # so that the last epoch is kept
+    interrupt(monkeypatch, name, folder, **params)
+    resumed = fit(name, folder, **params)
+    assert EPOCHS_RUN == [3, 4]
+    np.testing.assert_array_equal(weights_of(resumed), weights_of(fit(name, None, **params)))
+
+
+@pytest.mark.parametrize("name", TAGGERS)
+def test_every_tagger_resumes_to_the_weights_of_an_unbroken_fit(name, tmp_path, monkeypatch):
+    assert_resumes_exactly(monkeypatch, name, tmp_path, batch_size=32)
+
+
+@pytest.mark.parametrize("name", ["resnext", "pfn"])  # with channels last, and Muon's matrices
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_every_optimizer_resumes(optimizer, name, tmp_path, monkeypatch):
+    assert_resumes_exactly(monkeypatch, name, tmp_path, optimizer=optimizer)
+
+
+def test_a_killed_fit_goes_on_to_the_same_weights(tmp_path):
+    name = "part"
     code = (
         f"import torch; torch.set_num_threads({torch.get_num_threads()});"
         f"from tests.classifiers.test_resume import fit; fit({name!r}, {str(tmp_path)!r})"
@@ -84,6 +104,14 @@ def test_an_unseeded_fit_resumes_but_is_never_replayed(tmp_path, monkeypatch):
     assert EPOCHS_RUN == [1, 2, 3, 4, 5]
 
 
+class Constant:
+    def __init__(self, value):
+        self.value = value
+
+    def factor(self, progress):
+        return self.value
+
+
 def test_other_data_or_parameters_get_their_own_checkpoint(X, y, tmp_path):
     def run(X=X, y=y, weight=None, features="kin", **params):
         tagger = tiny_tagger(checkpoint_dir=tmp_path, **params).set_params(
@@ -103,11 +131,13 @@ def test_other_data_or_parameters_get_their_own_checkpoint(X, y, tmp_path):
         run(random_state=1),
         run(schedule=lambda progress: 1.0),
         run(schedule=lambda progress: 0.5),
+        run(schedule=Constant(1.0).factor),
+        run(schedule=Constant(0.5).factor),
         run(pretrained=tiny_tagger(random_state=2).fit(X, y)),
         run(pretrained=tiny_tagger(random_state=3).fit(X, y)),
     ]
-    assert counts == list(range(1, 13))
-    assert run(verbose=0) == 12
+    assert counts == list(range(1, 15))
+    assert run(verbose=0) == 14
 
 
 def test_a_failed_write_is_an_error(tmp_path, monkeypatch):
