@@ -1,11 +1,6 @@
-"""Particle-level jets from Pythia 8, after the recipes of the public benchmarks."""
+"""Balanced samples of jets from Pythia 8."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
 from numbers import Integral
-from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -14,42 +9,11 @@ from sklearn.utils import check_random_state, check_scalar
 
 from skjet._jets import as_jets
 from skjet._utils.optional import import_optional
+from skjet.datasets._processes import PROCESSES
+from skjet.datasets._simulation import simulate
 
 _JETS_PER_JOB = 250  # fixed, so that the sample does not depend on n_jobs
 _MAX_SEED = 900_000_000
-_MAX_ETA = 2.0
-_PARTICLE = np.dtype(
-    [("px", "f4"), ("py", "f4"), ("pz", "f4"), ("E", "f4"), ("pdgId", "i4"), ("charge", "i1")]
-)
-
-
-@dataclass(frozen=True)
-class _Process:
-    settings: tuple[str, ...]
-    radius: float
-    pt_range: tuple[float, float]
-    jets_per_event: int
-    match_top: bool = False
-
-
-_HADRONIC_TOPS = (
-    "Top:gg2ttbar = on",
-    "Top:qqbar2ttbar = on",
-    "24:onMode = off",
-    "24:onIfAny = 1 2 3 4 5",
-)
-_INVISIBLE_Z = ("WeakZ0:gmZmode = 2", "23:onMode = off", "23:onIfAny = 12 14 16")
-# Background (label 0), then signal (label 1).
-_TASKS = {
-    "top": (
-        _Process(("HardQCD:all = on",), 0.8, (550, 650), 2),
-        _Process(_HADRONIC_TOPS, 0.8, (550, 650), 2, match_top=True),
-    ),
-    "quark_gluon": (
-        _Process(("WeakBosonAndParton:qqbar2gmZg = on", *_INVISIBLE_Z), 0.4, (500, 550), 1),
-        _Process(("WeakBosonAndParton:qg2gmZq = on", *_INVISIBLE_Z), 0.4, (500, 550), 1),
-    ),
-}
 
 
 def make_jets(
@@ -61,14 +25,18 @@ def make_jets(
 ) -> tuple[ak.Array, np.ndarray]:
     """Simulate a balanced, shuffled sample of jets with Pythia 8 (the ``pythia`` extra).
 
-    At 14 TeV, without multi-parton interactions or a detector. Jets have ``|η|`` < 2.
+    At 14 TeV, without multi-parton interactions. Jets have ``|η|`` < 2.
 
     Parameters
     ----------
     n_jets : int, default=1000
-    task : {"top", "quark_gluon"}, default="top"
-        Hadronic top (label 1) against QCD, anti-kT 0.8, 550–650 GeV; or quark (label 1) against
-        gluon, anti-kT 0.4, 500–550 GeV.
+    task : {"top", "quark_gluon", "flavour", "boosted"}, default="top"
+        - ``"top"``: hadronic top (label 1) against QCD; anti-kT 0.8, 550–650 GeV; no detector.
+        - ``"quark_gluon"``: quark (1) against gluon; anti-kT 0.4, 500–550 GeV; no detector.
+        - ``"flavour"``: "b", "c" and "light" (u, d, s and gluons), by the heaviest hadron above
+          5 GeV within ΔR = 0.3 of the axis; anti-kT 0.4, 30–250 GeV; a toy detector.
+        - ``"boosted"``: "W", "Z", "Hbb", "top" and "QCD"; anti-kT 0.8, 500–1000 GeV; a toy
+          detector. Each resonance's mass is spread over ±25% of its real value.
     random_state : int, RandomState or None
         With a given version of Pythia, fixes the sample whatever ``n_jobs`` is.
     n_jobs : int, optional
@@ -77,80 +45,43 @@ def make_jets(
     Returns
     -------
     X : ak.Array
-        Jets whose constituents have ``px, py, pz, E`` (GeV), ``pdgId`` and ``charge``.
+        Jets whose constituents have ``px, py, pz, E`` (GeV), ``pdgId`` and ``charge``. With the
+        toy detector they also have:
+
+        - ``d0, d0err, dz, dzerr`` in mm, which are 0 for neutrals. ``d0`` and ``dz`` have the
+          lifetime sign: positive if the track crosses the jet's axis in front of the primary
+          vertex, as seen along the beam for ``d0`` and from the side for ``dz``.
+        - ``origin``, the true source of a track: 0 primary, 1 a b hadron, 2 a c hadron from a b
+          hadron, 3 another c hadron, 4 another decay in flight (strange hadrons, τ); −1 for
+          neutrals.
+        - ``vertex``, equal for the tracks of a jet that were made at one point: 0 at the primary
+          vertex, from 1 up elsewhere; −1 for neutrals.
+
+        The jets then have ``jet_pt, jet_eta, jet_phi, jet_mass``, from the sum of what was
+        detected; ``gen_pt``, of the true jet with its neutrinos; and ``gen_mass``, of the
+        resonance if there is one and otherwise of the true jet. All classes have the same spectra
+        of ``jet_pt`` and ``jet_eta``.
     y : ndarray of shape (n_jets,)
+
+    Notes
+    -----
+    The detector is a toy, for learning and testing; results on it say nothing of a real one. It
+    smears each particle alone, loses soft particles and 5% of the tracks, and measures 80% of the
+    energy of neutral hadrons. It has no magnetic field, material, fake tracks or pile-up.
     """
     check_scalar(n_jets, "n_jets", Integral, min_val=1)
-    if task not in _TASKS:
-        raise ValueError(f"task must be one of {list(_TASKS)}; got {task!r}.")
+    if task not in PROCESSES:
+        raise ValueError(f"task must be one of {list(PROCESSES)}; got {task!r}.")
     import_optional("pythia8mc", "pythia")
-    rng = check_random_state(random_state)
-    sizes = (n_jets - n_jets // 2, n_jets // 2)
+    rng, processes = check_random_state(random_state), PROCESSES[task]
+    sizes = [len(range(first, n_jets, len(processes))) for first in range(len(processes))]
     jobs = [
         (process, min(_JETS_PER_JOB, size - start))
-        for process, size in zip(_TASKS[task], sizes, strict=True)
+        for process, size in zip(processes.values(), sizes, strict=True)
         for start in range(0, size, _JETS_PER_JOB)
     ]
     # Consecutive seeds cannot collide, which would duplicate jets.
     first_seed = rng.randint(1, _MAX_SEED - len(jobs))
-    parts = Parallel(n_jobs)(delayed(_simulate)(*job, first_seed + i) for i, job in enumerate(jobs))
+    parts = Parallel(n_jobs)(delayed(simulate)(*job, first_seed + i) for i, job in enumerate(jobs))
     order = rng.permutation(n_jets)
-    return as_jets(ak.concatenate(parts)[order]), np.repeat([0, 1], sizes)[order]
-
-
-def _simulate(process: _Process, n_jets: int, seed: int) -> ak.Array:
-    jets = list(islice(_generate(process, seed), n_jets))
-    return ak.unflatten(np.concatenate(jets), [len(jet) for jet in jets])
-
-
-def _generate(process: _Process, seed: int) -> Iterator[np.ndarray]:
-    pythia8 = import_optional("pythia8mc", "pythia")
-    low, high = process.pt_range
-    generator = pythia8.Pythia("", False)
-    for setting in (
-        "Print:quiet = on",
-        "Beams:eCM = 14000",
-        "PartonLevel:MPI = off",
-        "Random:setSeed = on",
-        f"Random:seed = {seed}",
-        f"PhaseSpace:pTHatMin = {low - 30}",
-        f"PhaseSpace:pTHatMax = {high + 50}",
-        *process.settings,
-    ):
-        generator.readString(setting)
-    if not generator.init():
-        raise RuntimeError(f"Pythia failed to initialise with {process.settings}.")
-    # Anti-kT on the visible particles within |η| < 4, with their true masses.
-    finder = pythia8.SlowJet(-1, process.radius, low, 4.0, 2, 2)
-    while True:
-        if not generator.next():
-            continue
-        event = generator.event
-        finder.analyze(event)
-        for jet in range(min(finder.sizeJet(), process.jets_per_event)):
-            axis = finder.p(jet)
-            if axis.pT() > high or abs(axis.eta()) > _MAX_ETA:
-                continue
-            if process.match_top and not _contains_top_decay(event, axis, process.radius):
-                continue
-            members = sorted((event[i] for i in finder.constituents(jet)), key=lambda p: -p.pT())
-            rows = [(p.px(), p.py(), p.pz(), p.e(), p.id(), p.charge()) for p in members]
-            yield np.array(rows, _PARTICLE)
-
-
-def _contains_top_decay(event: Any, axis: Any, radius: float) -> bool:
-    """Whether one top quark and the three quarks of its decay all lie within the jet."""
-
-    def daughters(particle: Any) -> list[Any]:
-        return [event[i] for i in event[particle.iBotCopyId()].daughterList()]
-
-    def inside(particle: Any) -> bool:
-        dphi = math.remainder(particle.phi() - axis.phi(), math.tau)
-        return math.hypot(particle.y() - axis.rap(), dphi) < radius
-
-    for outgoing in (5, 6):  # where Pythia lists the products of the hard process
-        top = event[event[outgoing].iBotCopyId()]
-        w, b = sorted(daughters(top), key=lambda particle: -particle.idAbs())[:2]
-        if all(map(inside, (top, b, *daughters(w)))):
-            return True
-    return False
+    return as_jets(ak.concatenate(parts)[order]), np.repeat(list(processes), sizes)[order]
