@@ -13,6 +13,7 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any
 
+import awkward as ak
 import numpy as np
 
 from skjet._expressions import arrays
@@ -53,6 +54,8 @@ class Value:
 
 
 def evaluate(root: Node, variables: dict[str, Any]) -> Any:
+    if any(isinstance(x, ak.Array) and x.ndim > 1 for x in variables.values()):
+        return _evaluate_jagged(root, variables)
     torch = sys.modules.get("torch")
     are_tensors = {torch is not None and torch.is_tensor(x) for x in variables.values()}
     if len(are_tensors) > 1:
@@ -65,6 +68,23 @@ def evaluate(root: Node, variables: dict[str, Any]) -> Any:
     with np.errstate(all="ignore"):
         result = _Evaluator(backend, variables).value(root)
     return backend.cast(result.data, "int64") if result.kind is Kind.WHOLE else result.data
+
+
+def _evaluate_jagged(root: Node, variables: dict[str, Any]) -> ak.Array:
+    """A variable with one value for each list is repeated for that list's items."""
+    given = [ak.from_regular(x, axis=None) for x in variables.values()]
+    try:
+        lists = ak.broadcast_arrays(*given)
+    except ValueError:
+        raise ValueError(
+            f"{list(variables)} differ in their numbers of jets or of particles. Use the fields of "
+            "one collection, and of the jets."
+        ) from None
+    counts = ak.num(lists[0])
+    if ak.any(ak.is_none(counts)):
+        raise ValueError("a variable is None for a whole jet. Fill it in or drop the jet.")
+    flat = dict(zip(variables, map(ak.flatten, lists), strict=True))
+    return ak.unflatten(evaluate(root, flat), counts)
 
 
 def fold(node: Node) -> Any:

@@ -50,11 +50,10 @@ class Expression:
         return self._names
 
     def evaluate(self, lookup: Callable[[str], Any]) -> Any:
-        """A NumPy array or a torch tensor, whichever ``lookup(name)`` gives for the variables.
+        """A NumPy array, a jagged awkward array or a tensor, as ``lookup(name)`` gives them.
 
-        Conditions are bool, and whole numbers int64. Other numbers are float32 if no variable is
-        an integer or a float64, and otherwise may be float64. The result may share memory with a
-        variable.
+        Conditions are bool, and whole numbers int64. Other numbers are float64, or float32 if
+        they come from float32 variables. The result may share memory with a variable.
         """
         variables = {name: lookup(name) for name in self.names}
         with _naming(self.text):

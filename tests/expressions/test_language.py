@@ -92,6 +92,14 @@ def test_text_is_compared_in_any_container(make):
     assert value("x != 'b' and x in ['b', 'c']", x=x).tolist() == [False, True, False]
 
 
+def test_jagged_arrays_take_their_jets_values():
+    pt, jet_pt = ak.Array([[1, 2], [], [3]]), np.array([2, 5, 6])
+    assert value("pt / jet_pt", pt=pt, jet_pt=jet_pt).tolist() == [[0.5, 1], [], [0.5]]
+    square = np.array([[1, 2], [3, 4]])
+    assert value("a * b", a=ak.Array(square), b=square[0]).tolist() == [[1, 2], [6, 8]]
+    assert value("log(pt)", pt=pt[1:2]).tolist() == [[]]
+
+
 def test_missing_numbers_are_nan():
     for x in (ak.Array([1, None]), np.ma.array([1, 7], mask=[False, True])):
         np.testing.assert_array_equal(value("x + 1", x=x), [2, np.nan])
@@ -149,6 +157,8 @@ def test_bad_text_is_refused_with_its_cure(text, message):
         ("x == '5'", {"x": torch.tensor([5])}, "'5' is text"),
         ("x < 'b'", {"x": np.array(["a"])}, "is text"),
         ("x == 'b'", {"x": np.array(["b", None])}, "mixes text"),
+        ("x + y", {"x": ak.Array([[1], [2, 3]]), "y": ak.Array([[1, 2], [3]])}, "one collection"),
+        ("x + y", {"x": ak.Array([[1], [2, 3]]), "y": ak.Array([1, None])}, "whole jet"),
         ("x + 1", {"x": np.array([1j])}, "complex"),
         ("x + y", {"x": np.ones(3), "y": np.ones((3, 1))}, "shapes"),
         ("x + y", {"x": torch.ones(3), "y": torch.ones(2)}, "shapes"),
