@@ -59,8 +59,8 @@ def make_jets(
 
         The jets then have ``jet_pt, jet_eta, jet_phi, jet_mass``, from the sum of what was
         detected; ``gen_pt``, of the true jet with its neutrinos; and ``gen_mass``, of the
-        resonance if there is one and otherwise of the true jet. All classes have the same spectra
-        of ``jet_pt`` and ``jet_eta``.
+        resonance if there is one and otherwise of the true jet. All classes are drawn evenly from
+        the same 8 × 3 bins of ln pT and ``|η|``, so these say next to nothing of the label.
     y : ndarray of shape (n_jets,)
 
     Notes
