@@ -7,9 +7,10 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 import mplhep
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import skjet
 from skjet import plotting
@@ -106,3 +107,37 @@ def test_mean_images(X, y):
     many = plotting.JetImageDisplay.from_predictions(X, ak.num(X.constituents) % 7)
     assert len(many.axes_) == 7
     assert set(plotting.JetImageDisplay.from_estimator(tiny_tagger().fit(X, y), X).images) <= {0, 1}
+
+
+def test_response_of_a_regressor_beside_the_uncorrected_jets():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"pt": rng.uniform(0, 2, 400), "weight": rng.integers(1, 4, 400)})
+    y = np.column_stack([np.zeros(400), rng.normal(1 + X.pt, 0.1)])
+    model = LinearRegression().fit(X, y)
+    display = plotting.ResponseDisplay.from_estimator(
+        {"linear": model, "uncorrected": 1}, X, y, target=1, bins=[0, 1, 2]
+    )
+    for drawn, predicted in zip(display.ax_.containers, [model.predict(X)[:, 1], 1], strict=True):
+        ratio, pt = (np.repeat(np.asarray(x), X.weight) for x in (predicted / y[:, 1], X.pt))
+        expected = [[0.5, np.median(ratio[pt < 1])], [1.5, np.median(ratio[pt >= 1])]]
+        np.testing.assert_allclose(drawn[0].get_xydata(), expected)
+    with pytest.raises(ValueError, match="target="):
+        plotting.ResponseDisplay.from_estimator(model, X, y)
+
+
+def test_found_vertices_take_the_colours_of_the_true_ones():
+    true, found, angle = [0, 0, 1, 1, 1, 2, -1], [4, 4, 0, 0, 9, -1, 0], np.arange(7) / 10
+    display = plotting.VertexDisplay.from_predictions(true, found, angle, -angle)
+    left, right = (
+        {
+            round(10 * x): dots.get_facecolor().tolist()
+            for dots in ax.collections
+            for x, _ in dots.get_offsets()
+        }
+        for ax in display.axes_
+    )
+    assert sorted(left) == sorted(right) == [0, 1, 2, 3, 4, 5]
+    assert [left[i] == right[i] for i in range(6)] == [True] * 4 + [False] * 2
+    assert right[4] not in left.values()
+    with pytest.raises(ValueError, match="one jet"):
+        plotting.VertexDisplay.from_predictions(true, found, angle, angle[1:])

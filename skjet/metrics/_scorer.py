@@ -94,7 +94,7 @@ def _minus_sculpting(*args: Any, **kwargs: Any) -> float:
 
 
 @contextmanager
-def _stopping_searches() -> Iterator[None]:
+def stopping_searches() -> Iterator[None]:
     """Let an error through ``error_score``, which would make the first candidate the winner.
 
     scikit-learn turns a scorer's exception into a warning that quotes it. A filter for that one
@@ -109,33 +109,10 @@ def _stopping_searches() -> Iterator[None]:
         raise
 
 
-@dataclass(eq=False)
-class Scorer:
-    """A metric of labels and scores, as a function of an estimator and jets."""
+class WeightRouting:
+    """How a scorer gets its weights: from scikit-learn, or else from the jets."""
 
-    metric: Callable[..., float]
-    signal: Any
-    background: Any
-    options: dict[str, Any] = field(default_factory=dict)
-    #: The metric's arguments that are variables of the jets.
-    variables: dict[str, Any] = field(default_factory=dict)
-    weight_request: bool | str | None = True
-
-    def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
-        with _stopping_searches():
-            classes = np.asarray(estimator.classes_)
-            class_factors(classes, self.signal, self.background)  # refuses before the slow part
-            signal, _ = resolve_classes(classes, self.signal, self.background)
-            arguments = {name: jet_variable(X, given) for name, given in self.variables.items()}
-            arguments |= self.options | {"sample_weight": self._weights(X, sample_weight)}
-        # These failures are the candidate's own, and leave the others to compete.
-        score = log_ratio(class_scores(estimator, X), classes, self.signal, self.background)
-        if (bad := np.isnan(score)).any():
-            raise ValueError(f"The score of jet {bad.argmax()} is NaN. Did the training diverge?")
-        with _stopping_searches():
-            return self.metric(
-                y_true, score, signal=signal, background=self.background, **arguments
-            )
+    weight_request: bool | str | None
 
     def _weights(self, X: Any, sample_weight: Any) -> Any:
         return sample_weight if self.weight_request is False else weights_of(X, sample_weight)
@@ -153,3 +130,32 @@ class Scorer:
     def _accept_sample_weight(self) -> bool:
         """Searches ask this of every scorer when metadata routing is off."""
         return True
+
+
+@dataclass(eq=False)
+class Scorer(WeightRouting):
+    """A metric of labels and scores, as a function of an estimator and jets."""
+
+    metric: Callable[..., float]
+    signal: Any
+    background: Any
+    options: dict[str, Any] = field(default_factory=dict)
+    #: The metric's arguments that are variables of the jets.
+    variables: dict[str, Any] = field(default_factory=dict)
+    weight_request: bool | str | None = True
+
+    def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
+        with stopping_searches():
+            classes = np.asarray(estimator.classes_)
+            class_factors(classes, self.signal, self.background)  # refuses before the slow part
+            signal, _ = resolve_classes(classes, self.signal, self.background)
+            arguments = {name: jet_variable(X, given) for name, given in self.variables.items()}
+            arguments |= self.options | {"sample_weight": self._weights(X, sample_weight)}
+        # These failures are the candidate's own, and leave the others to compete.
+        score = log_ratio(class_scores(estimator, X), classes, self.signal, self.background)
+        if (bad := np.isnan(score)).any():
+            raise ValueError(f"The score of jet {bad.argmax()} is NaN. Did the training diverge?")
+        with stopping_searches():
+            return self.metric(
+                y_true, score, signal=signal, background=self.background, **arguments
+            )

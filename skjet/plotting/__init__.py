@@ -6,6 +6,8 @@ from skjet.plotting._history import TrainingHistoryDisplay
 from skjet.plotting._images import JetImageDisplay
 from skjet.plotting._jet import JetDisplay
 from skjet.plotting._rejection import RejectionCurveDisplay
+from skjet.plotting._response import ResponseDisplay
+from skjet.plotting._vertices import VertexDisplay
 
 __all__ = [
     "EfficiencyDisplay",
@@ -13,6 +15,8 @@ __all__ = [
     "JetImageDisplay",
     "MassSculptingDisplay",
     "RejectionCurveDisplay",
+    "ResponseDisplay",
     "ScoreDistributionDisplay",
     "TrainingHistoryDisplay",
+    "VertexDisplay",
 ]
