@@ -9,17 +9,17 @@ from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEnc
 
 #: In the order of the published networks' outputs.
 JETCLASS_CLASSES = ("QCD", "Hbb", "Hcc", "Hgg", "H4q", "Hqql", "Zqq", "Wqq", "Tbqq", "Tbl")
-_URL = "https://raw.githubusercontent.com/jet-universe/particle_transformer/2925bdb/models/"
-# Where no checksum is known, the commit in the URL fixes the contents.
-_SHA256 = {
-    "ParticleNet_kin": "73aff244c657db0f7b62abe9ad13ec007c17cf10057ff1ad54c320f3bd4a4f26",
-    "ParticleNet_kinpid": None,
-    "ParticleNet_full": "375b81543769f4a0bd2de9818c5885a04c735b5462a64dcadc2a088edaf3d1d2",
-    "ParT_kin": None,
-    "ParT_kinpid": None,
-    "ParT_full": None,
+_COMMIT = "2925bdb249e8ef78560cc2b9b651eda3615da8c7"
+_URL = f"https://raw.githubusercontent.com/jet-universe/particle_transformer/{_COMMIT}/models/"
+_CHECKSUMS = {
+    "ParticleNet_kin": "sha256:73aff244c657db0f7b62abe9ad13ec007c17cf10057ff1ad54c320f3bd4a4f26",
+    "ParticleNet_kinpid": "sha256:f56876afb26a7f0782407fc4fde2502ac23656b47a970ad912e58502a0b8839b",
+    "ParticleNet_full": "sha256:375b81543769f4a0bd2de9818c5885a04c735b5462a64dcadc2a088edaf3d1d2",
+    "ParT_kin": "git:70a82e78a7dc54601d4b19c089969fd917e397b9",
+    "ParT_kinpid": "git:f4bf560aed152f0b2acd37f60be1323ea84039f8",
+    "ParT_full": "git:cf510276bb5616caf87adace4e05eafab4b6c762",
 }
-PUBLISHED = tuple(_SHA256)
+PUBLISHED = tuple(_CHECKSUMS)
 
 
 def published_transformers(
@@ -34,13 +34,10 @@ def published_network(name: str, data_home: str | os.PathLike | None = None) -> 
     if name not in PUBLISHED:
         raise ValueError(f"No published model is called {name!r}. Choose from {PUBLISHED}.")
     url = f"{os.environ.get('SKJET_MODELS_URL', _URL).rstrip('/')}/{name}.pt"
-    path = download(url, _SHA256[name], cache_folder(data_home))
-    try:
-        return convert_network(
-            read_checkpoint(path),
-            *published_transformers(name),
-            JETCLASS_CLASSES,
-            Settings(k=16, use_pre_activation_pair=False),
-        )
-    except ValueError as error:
-        raise ValueError(f"{path} is not {name}. Delete it to download it again.") from error
+    path = download(url, _CHECKSUMS[name], cache_folder(data_home))
+    return convert_network(
+        read_checkpoint(path),
+        *published_transformers(name),
+        JETCLASS_CLASSES,
+        Settings(k=16, use_pre_activation_pair=False),
+    )

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pooch
 from sklearn.utils import Bunch
 
-from skjet._utils.download import cache_folder, download
+from skjet._utils.download import cache_folder, download, unpack
 from skjet.datasets import _registry as registry
 from skjet.io import open_jets
 
@@ -101,8 +100,8 @@ def fetch_jetclass(
     folder, archives = cache_folder(data_home) / "jetclass", registry.JETCLASS[split]
     paths = []
     for name in _needed(list(archives), registry.JETCLASS_ARCHIVE_JETS, n_jets):
-        members = _fetch(6619768, name, archives[name], folder, progressbar, pooch.Untar())
-        paths += sorted(path for path in members if path.endswith(".root"))
+        members = unpack(_fetch(6619768, name, archives[name], folder, progressbar))
+        paths += [path for path in members if path.suffix == ".root"]
     return _result(paths, None, n_jets, in_memory, return_X_y)
 
 
@@ -117,17 +116,16 @@ def _needed(files: Sequence, jets_per_file: int, n_jets: int | None) -> Sequence
     return files if n_jets is None else files[: -(-n_jets // jets_per_file)]
 
 
-def _fetch(
-    record: int, name: str, md5: str, folder: Path, progressbar: bool, processor: Any = None
-) -> Any:
+def _fetch(record: int, name: str, md5: str, folder: Path, progressbar: bool) -> Path:
     url = f"{os.environ.get('SKJET_ZENODO_URL', _ZENODO).rstrip('/')}/{record}/files/{name}"
-    return download(url, f"md5:{md5}", folder, progressbar=progressbar, processor=processor)
+    return download(url, f"md5:{md5}", folder, progressbar)
 
 
 def _result(
-    paths: list[str], names: list[str] | None, n_jets: int | None, in_memory: bool, as_pair: bool
+    paths: list[Path], names: list[str] | None, n_jets: int | None, in_memory: bool, as_pair: bool
 ) -> Any:
-    files, y = open_jets(paths)
+    filenames = [str(path) for path in paths]
+    files, y = open_jets(filenames)
     assert y is not None  # the files passed their checksums
     if n_jets is not None:
         rows = _first_of_each_class(y, n_jets)
@@ -136,7 +134,7 @@ def _result(
     if as_pair:
         return X, y
     target_names = np.unique(y) if names is None else np.array(names)
-    return Bunch(data=X, target=y, target_names=target_names, filenames=paths)
+    return Bunch(data=X, target=y, target_names=target_names, filenames=filenames)
 
 
 def _first_of_each_class(y: np.ndarray, n_jets: int) -> np.ndarray:

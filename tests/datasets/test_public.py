@@ -41,9 +41,9 @@ def test_a_part_of_jetclass_is_balanced(zenodo):
 def test_a_corrupt_download_is_refused_and_not_kept(zenodo, tmp_path):
     path = zenodo / "2603256/files/test.h5"
     path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(ValueError, match="MD5.*test.h5"):
+    with pytest.raises(ValueError, match="test.h5 is not md5"):
         fetch_top_tagging("test")
-    assert not list((tmp_path / "cache/top_tagging").iterdir())
+    assert not list((tmp_path / "cache/top_tagging").glob("test.h5*"))
 
 
 def test_bad_arguments(zenodo):

@@ -7,7 +7,9 @@ import skjet
 from benchmarks.peers import PARTICLENET_LITE, weaver_part, weaver_particlenet
 from skjet._weaver import published
 from skjet.pretrained import JETCLASS_CLASSES, PUBLISHED, fetch_pretrained
-from tests.helpers import serving
+from tests.helpers import data_file, serving
+
+CHECKSUMS = dict(published._CHECKSUMS)
 
 
 @pytest.fixture
@@ -22,8 +24,8 @@ def served(tmp_path, monkeypatch):
         else:
             network = weaver_particlenet(n, 10, **PARTICLENET_LITE)
         torch.save(torch.nn.ModuleDict({"mod": network}).state_dict(), folder / f"{name}.pt")
-        if published._SHA256[name]:
-            monkeypatch.setitem(published._SHA256, name, pooch.file_hash(folder / f"{name}.pt"))
+        checksum = f"sha256:{pooch.file_hash(folder / f'{name}.pt')}"
+        monkeypatch.setitem(published._CHECKSUMS, name, checksum)
     with serving(folder) as url:
         monkeypatch.setenv("SKJET_MODELS_URL", url)
         monkeypatch.setenv("SKJET_DATA", str(tmp_path / "cache"))
@@ -52,14 +54,20 @@ def test_fine_tuning_by_name(served, X, y):
     assert torch.equal(net.module_.backbone.class_token.cpu(), published.flatten())
 
 
-def test_a_corrupt_download_is_refused(served, tmp_path):
-    for name in ("ParticleNet_kin", "ParT_kin"):
-        (served / f"{name}.pt").write_bytes(b"<html>")
-    with pytest.raises(ValueError, match="SHA256"):
-        fetch_pretrained("ParticleNet_kin")
-    assert not list((tmp_path / "cache").iterdir())
-    with pytest.raises(ValueError, match="Delete it to download it again"):
-        fetch_pretrained("ParT_kin")
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_only_the_published_file_is_accepted(served, tmp_path, monkeypatch, name):
+    monkeypatch.setitem(published._CHECKSUMS, name, CHECKSUMS[name])
+    with pytest.raises(ValueError, match=f"checksum of .*{name}.pt"):
+        fetch_pretrained(name)
+    assert not list((tmp_path / "cache").glob(f"{name}*"))
+
+
+@pytest.mark.parametrize("name", ["ParticleNet_kin", "ParticleNet_full"])
+def test_the_real_files_pass_their_checksums(tmp_path, monkeypatch, name):
+    with serving(data_file(f"public/{name}.pt").parent) as url:
+        monkeypatch.setenv("SKJET_MODELS_URL", url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert fetch_pretrained(name, data_home=tmp_path)[-1].channels == (64, 128, 256)
 
 
 def test_a_failed_download_says_where_to_put_the_file(served):
