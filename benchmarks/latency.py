@@ -33,7 +33,15 @@ def milliseconds(contestants, rounds=5):
 def compare(name, network, X, y, folder):
     tagger = from_weaver(network.state_dict(), "kin", JETCLASS_CLASSES)
     to_onnx(tagger, folder / "float32.onnx")
-    report = to_int8(tagger, folder / "int8.onnx", X, y, signal_efficiency=0.8, max_auc_loss=1)
+    report = to_int8(
+        tagger,
+        folder / "int8.onnx",
+        X,
+        y,
+        signal_efficiency=0.8,
+        max_auc_loss=1,
+        max_relative_loss=1,
+    )
     timed = X[:200]
     contestants = [peers.onnx_session(network, timed, 1)]
     for precision in report.index:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from skjet._jets import flatten_jets
 from skjet._utils.optional import import_optional
+from skjet.export._losses import rejection_changes, working_point_changes
 from skjet.export._onnx import checked_model, write_together
 from skjet.export._plan import Plan
 from skjet.export._quiet import quiet
@@ -19,6 +20,7 @@ from skjet.export._tracing import check_operators
 from skjet.meta import WorkingPointClassifier
 from skjet.meta._base import Labelled
 from skjet.metrics import tagging_report
+from skjet.metrics._discriminant import logarithms
 
 _CALIBRATION_JETS = 256
 _MIN_INPUTS = 32  # of a layer; narrower ones cost little, and include those on the raw features
@@ -33,6 +35,7 @@ def to_int8(
     sample_weight: Any = None,
     *,
     max_auc_loss: float = 0.002,
+    max_relative_loss: float = 0.05,
     opset: int = 18,
     **report_options: Any,
 ) -> pd.DataFrame:
@@ -46,6 +49,9 @@ def to_int8(
         Test jets like those that the file will get. Some of them calibrate the ranges.
     max_auc_loss : float, default=0.002
         If the AUC falls by more, this raises and writes nothing.
+    max_relative_loss : float, default=0.05
+        Likewise if a rejection of the report, or the efficiency or rejection at a working point,
+        falls by more than this share, and by more than chance on these jets explains.
     opset : int, default=18
     **report_options
         ``signal``, ``background`` and ``signal_efficiency``, for
@@ -56,18 +62,23 @@ def to_int8(
     report : DataFrame
         That report for ``float32`` and ``int8``, with the rates at any working points.
     """
+    if not 0 <= max_relative_loss <= 1:
+        raise ValueError(f"max_relative_loss must be a share in [0, 1]; got {max_relative_loss!r}.")
     jets = Labelled.checked(X, y, sample_weight)
     plan = Plan(pipeline, jets.X)
     points = [step for step in plan.steps if isinstance(step, WorkingPointClassifier)]
     if points and not report_options.keys() & {"signal", "background"}:
         report_options["signal"], report_options["background"] = points[0].discriminant_
 
+    classes, scores = plan.classifier.classes_, []
+
     def evaluate(probabilities: np.ndarray) -> tuple[pd.Series, dict[str, dict[str, float]]]:
-        options = {"classes": plan.classifier.classes_} | report_options
+        scores.append(logarithms(probabilities, classes))
+        options = {"classes": classes} | report_options
         row = tagging_report({"": probabilities}, None, jets.y, jets.weight, **options).iloc[0]
         rates: dict[str, dict[str, float]] = {}
         for step in points[::-1]:
-            rates |= step._rates(jets, np.log(probabilities + np.finfo(float).tiny))
+            rates |= step._rates(jets, scores[-1])
         named = {f"{name}_{kind}": x for name, point in rates.items() for kind, x in point.items()}
         return pd.concat([row, pd.Series(named, dtype=float)]), rates
 
@@ -81,6 +92,13 @@ def to_int8(
         raise RuntimeError(
             f"In int8 the AUC goes from {before.auc:.4f} to {after.auc:.4f}, so no file was "
             "written. Use to_onnx, or raise max_auc_loss."
+        )
+    changes = list(rejection_changes(jets, scores, classes, report_options))
+    changes += [change for step in points for change in working_point_changes(jets, scores, step)]
+    if lost := [change for change in changes if change.exceeds(max_relative_loss)]:
+        losses = ", and ".join(f"{c.name} from {c.before:.4g} to {c.after:.4g}" for c in lost)
+        raise RuntimeError(
+            f"int8 takes {losses}, so no file was written. Use to_onnx, or raise max_relative_loss."
         )
     (entry,) = (entry for entry in model.metadata_props if entry.key == METADATA_KEY)
     metadata = json.loads(entry.value)

@@ -67,7 +67,7 @@ def tagging_report(
     """
     y = check_label_column(y)
     weight, labels = check_weights(weights_of(X, sample_weight), len(y)), np.unique(y)
-    points, background = _points(labels, signal, background, signal_efficiency)
+    points, background = rejection_points(labels, signal, background, signal_efficiency)
     taggers = taggers if isinstance(taggers, Mapping) else {_name(taggers): taggers}
     rows = {}
     for name, entry in taggers.items():
@@ -114,7 +114,7 @@ def _is_repeated(entry: Any) -> bool:
     )
 
 
-def _points(
+def rejection_points(
     labels: np.ndarray, signal: Any, background: Any, efficiency: Any
 ) -> tuple[dict[Any, list[float]], Any]:
     """The efficiencies of each signal, and the background."""
@@ -140,6 +140,10 @@ def _points(
     return points, backgrounds if background is None else background
 
 
+def rejection_name(points: Mapping, signal: Any, efficiency: float) -> str:
+    return f"{signal}_" * (len(points) > 1) + f"rej{100 * efficiency:g}"
+
+
 def _row(
     y: np.ndarray,
     correct: np.ndarray,
@@ -160,7 +164,7 @@ def _row(
         for efficiency in efficiencies:
             classes = {"signal": signal, "background": background}
             value, low, high = rejection_interval(y, score, efficiency, weight, **classes)
-            name = f"{signal}_" * (len(points) > 1) + f"rej{100 * efficiency:g}"
+            name = rejection_name(points, signal, efficiency)
             row |= {name: value, f"{name}_error": (high - low) / 2}
     return row | {
         f"efficiency_{c}": np.average(correct[r], weights=weight[r]) for c, r in rows.items()

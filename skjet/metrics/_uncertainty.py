@@ -84,16 +84,27 @@ def compare_rejections(
     """
     check_efficiency(signal_efficiency)
     z = z_score(confidence)
-    (mistag, *influences), (reference, *others) = (
-        _influences(*split(y_true, score, sample_weight, signal, background), signal_efficiency)
+    taggers = [
+        split(y_true, score, sample_weight, signal, background)
         for score in (y_score, y_score_reference)
-    )
-    error = np.sqrt(sum(np.square(a - b).sum() for a, b in zip(influences, others, strict=True)))
+    ]
+    for signals, backgrounds in taggers:
+        _check_comparable(backgrounds, signals.cut(signal_efficiency))
+    (mistag, ours), (reference, theirs) = (_influences(*t, signal_efficiency) for t in taggers)
+    error = float(np.linalg.norm(ours / mistag - theirs / reference))
     ratio = reference / mistag
     p_value = 2 * ndtr(-abs(np.log(ratio)) / max(error, ROUNDING))
     return Comparison(
         *map(float, (ratio, ratio * np.exp(-z * error), ratio * np.exp(z * error), p_value))
     )
+
+
+def mistag_change(
+    before: tuple[Sample, Sample], after: tuple[Sample, Sample], efficiency: float
+) -> tuple[float, float, float]:
+    """ε_B under two scores of the same signal and background, and the error of the difference."""
+    (old, first), (new, second) = (_influences(*jets, efficiency) for jets in (before, after))
+    return old, new, float(np.linalg.norm(second - first))
 
 
 def mistag_interval(
@@ -136,9 +147,7 @@ def _upper_limit(sample: Sample, cut: Cut, z: float) -> np.ndarray:
     return p + (half_slope + np.sqrt(half_slope**2 + curvature * variance)) / curvature
 
 
-def _influences(signals: Sample, backgrounds: Sample, efficiency: float) -> tuple[Any, Any, Any]:
-    """ε_B, and what each signal and each background jet adds to its logarithm."""
-    cut = signals.cut(efficiency)
+def _check_comparable(backgrounds: Sample, cut: Cut) -> None:
     mistag = backgrounds.efficiency(cut)
     passing = mistag * backgrounds.trials(cut)
     if passing < _MIN_COMPARED_JETS or mistag < backgrounds.resolution:
@@ -146,10 +155,18 @@ def _influences(signals: Sample, backgrounds: Sample, efficiency: float) -> tupl
             f"Only {passing:.1f} effective background jets pass, too few to compare taggers. Use "
             "more jets or a higher signal_efficiency."
         )
+
+
+def _influences(
+    signals: Sample, backgrounds: Sample, efficiency: float
+) -> tuple[float, np.ndarray]:
+    """ε_B, and what each signal and then each background jet adds to it."""
+    cut = signals.cut(efficiency)
+    mistag = float(backgrounds.efficiency(cut))
     window = np.clip(wilson(efficiency, signals.trials(cut), 3.0), ROUNDING, 1)
     slope = np.diff(backgrounds.efficiency(signals.cut(window)))[0] / np.diff(window)[0]
     of_signal, of_background = (
-        sample.weight * (sample.passes(cut) - rate) / sample.total / mistag
+        sample.weight * (sample.passes(cut) - rate) / sample.total
         for sample, rate in ((signals, efficiency), (backgrounds, mistag))
     )
-    return mistag, -slope * of_signal, of_background
+    return mistag, np.append(-slope * of_signal, of_background)

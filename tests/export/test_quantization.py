@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
+from scipy.special import expit, logit
 
 import skjet
-from skjet.export import OnnxTagger, to_int8
+from skjet.export import OnnxTagger, _quantization, to_int8, to_onnx
 from skjet.metrics import background_rejection
 from tests.classifiers.taggers import make_tagger
 from tests.helpers import truncated
@@ -54,3 +57,56 @@ def test_too_large_a_loss_writes_nothing(X, y, tmp_path):
             max_auc_loss=-1,
         )
     assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def cut_tagger(sample):
+    X, y = sample
+    network = make_tagger("pfn", channels=(32, 32), max_epochs=3, lr=0.01)
+    return skjet.WorkingPointClassifier(network, {"loose": 0.1}, random_state=0).fit(
+        X[:1000], y[:1000]
+    )
+
+
+@pytest.fixture(scope="module")
+def graph(cut_tagger, tmp_path_factory):
+    to_onnx(cut_tagger, path := tmp_path_factory.mktemp("graph") / "f.onnx")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("two more pass", None),
+        ("twenty more pass", "rej80 from"),
+        ("all scores rise", "takes the rejection at 'loose'"),
+        ("all scores fall", "takes the efficiency at 'loose'"),
+    ],
+)
+def test_losses_at_cuts_are_refused_unless_they_are_chance(
+    cut_tagger, graph, sample, tmp_path, monkeypatch, fault, message
+):
+    X, y = (x[1000:1800] for x in sample)
+    odds = logit(cut_tagger.predict_proba(X)[:, 1].astype(float))
+    cut = np.quantile(odds[y == 1], 0.2)
+    nearest = np.argsort(np.where((y == 0) & (odds < cut), -odds, np.inf))
+    if fault.endswith("pass"):
+        odds[nearest[: 2 if message is None else 20]] = np.median(odds[y == 1])
+    else:
+        odds += 2 if fault.endswith("rise") else -2
+    # The file's scores are replaced by these, in which the loss is known.
+    monkeypatch.setattr(_quantization, "checked_model", lambda plan, opset: onnx.load(graph))
+    monkeypatch.setattr(_quantization, "_quantized", lambda model, X: model)
+    monkeypatch.setattr(_quantization, "OnnxTagger", lambda model: rounded)
+    rounded = SimpleNamespace(predict_proba=lambda X: expit(np.c_[-odds, odds]))
+    arguments, options = (cut_tagger, tmp_path / "f", X, y), {"signal_efficiency": 0.8}
+    options["max_auc_loss"] = 1
+    if message is None:
+        report = to_int8(*arguments, **options, max_relative_loss=0)
+        assert report.rej80["int8"] < report.rej80["float32"]
+        return
+    with pytest.raises(RuntimeError, match=message):
+        to_int8(*arguments, **options)
+    assert not (tmp_path / "f").exists()
+    to_int8(*arguments, **options, max_relative_loss=1)
+    assert (tmp_path / "f").exists()
