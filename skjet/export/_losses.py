@@ -12,8 +12,8 @@ from skjet.metrics._report import rejection_name, rejection_points
 from skjet.metrics._sample import Sample, split
 from skjet.metrics._uncertainty import mistag_change
 
-# Jets near a cut swap sides at random. By chance, a loss this large comes once in 20 figures.
-_SIGMAS = 1.645
+# Jets near a cut swap sides at random. Two more of them are within this; three need not be.
+_SIGMAS = 1.5
 
 
 class Change(NamedTuple):
