@@ -10,8 +10,9 @@ import torch
 
 from skjet._training.launchers import find_launch, local_rank
 
-# Threads, such as a Dask worker's, share torch's random state. Predictions do not draw from it.
-_RANDOM_STATE_LOCK = threading.RLock()
+#: Threads share torch's random state and its tracer, so fits and exports take turns. Predictions
+#: use neither.
+TORCH_STATE_LOCK = threading.RLock()
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -68,6 +69,6 @@ def seed_torch(seed: int, device: torch.device) -> None:
 @contextmanager
 def private_random_state(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch, and leave the user's own random state as it was."""
-    with _RANDOM_STATE_LOCK, torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with TORCH_STATE_LOCK, torch.random.fork_rng([device] if device.type == "cuda" else []):
         seed_torch(seed, device)
         yield

@@ -104,6 +104,8 @@ def _state(value: Any) -> list[Any]:
     is_output = isinstance(value, io.IOBase) and (value.closed or not value.readable())
     if is_output or isinstance(value, _LOCKS):
         return []  # nothing comes out of them
+    if type(value).__module__.startswith("sklearn.callback."):
+        return []  # the id and start time that a pipeline gives its steps while it fits them
     if "__wrapped__" in getattr(value, "__dict__", ()) and _is_library(type(value).__module__):
         # Decorators such as cache, njit and vectorize, without what they have cached.
         options = {k: v for k, v in vars(value).items() if k[0] != "_" and type(v) in _PLAIN}

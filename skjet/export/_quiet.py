@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-_ONE_EXPORT = threading.Lock()  # torch's tracer keeps its state in globals
+from skjet._training.device import TORCH_STATE_LOCK
+
 _this_thread = threading.local()
 
 
@@ -29,7 +30,8 @@ def _is_shown(record: logging.LogRecord) -> bool:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    with _ONE_EXPORT, ExitStack() as undo:
+    """Also waits for other threads' fits and exports."""
+    with TORCH_STATE_LOCK, ExitStack() as undo:
         _this_thread.is_quiet = True
         undo.callback(setattr, _this_thread, "is_quiet", False)
         warnings.simplefilter("ignore", _AnyWarningWhileQuiet)
