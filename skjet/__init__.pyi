@@ -4,6 +4,7 @@ from . import export as export
 from . import io as io
 from . import meta as meta
 from . import metrics as metrics
+from . import nn as nn
 from . import plotting as plotting
 from . import preprocessing as preprocessing
 from . import pretrained as pretrained

@@ -13,7 +13,8 @@ from skjet._training.data import JetInputs
 from skjet.classifiers._base import POSITIVE_INT
 from skjet.classifiers._jet_base import JetClassifier, positive_ints
 from skjet.nn.backbone import Backbone
-from skjet.nn.part import PairEmbedding, ParticleTransformer
+from skjet.nn.pair_embedding import PairEmbedding
+from skjet.nn.part import ParticleTransformer
 
 
 @dataclass(repr=False, eq=False)

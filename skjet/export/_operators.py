@@ -8,7 +8,7 @@ import onnx_ir as ir
 import torch
 from onnxscript import opset18 as op
 
-from skjet.nn.attention import MASKED
+from skjet.nn.ops.reference.attention import MASKED
 
 
 def _like(value: float, x: Any) -> Any:

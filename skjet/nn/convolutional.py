@@ -1,6 +1,6 @@
 """The convolutional baselines of the ParticleNet paper (arXiv:1902.08570)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
 from skjet.nn.layers import BatchNorm
+from skjet.nn.per_collection import FeatureCounts, by_collection, one_or_each, paired
 
 
 def _paint(values: Tensor, cell: Tensor, jet_index: Tensor, shape: tuple[int, int, int]) -> Tensor:
@@ -42,22 +43,40 @@ class _SequenceUnit(nn.Module):
         return self.shortcut(x) + self.body(x)
 
 
-class SequenceCNN(Backbone):
-    """P-CNN. Its mean runs over empty slots too, so the length is part of the model."""
+def _sequence_layers(n_features: int, stem: int, channels: Sequence[int]) -> nn.Sequential:
+    layers = nn.Sequential(BatchNorm(n_features), _along_sequence(n_features, stem))
+    for stage, (before, width) in enumerate(zip([stem, *channels], channels, strict=False)):
+        layers.append(_SequenceUnit(before, width, 2 if stage else 1))
+        layers.append(_SequenceUnit(width, width, 1))
+    return layers
 
-    def __init__(self, n_features: int, length: int, stem: int, channels: Sequence[int]) -> None:
+
+class SequenceCNN(Backbone):
+    """P-CNN, with a branch for each collection, and one ``length`` for all or one for each.
+
+    Its mean runs over empty slots too, so the length is part of the model.
+    """
+
+    def __init__(
+        self,
+        n_features: FeatureCounts,
+        length: int | Mapping[str, int],
+        stem: int,
+        channels: Sequence[int],
+    ) -> None:
         super().__init__()
-        self.length, self.width = length, channels[-1]
-        self.layers = nn.Sequential(BatchNorm(n_features), _along_sequence(n_features, stem))
-        for stage, (before, width) in enumerate(zip([stem, *channels], channels, strict=False)):
-            self.layers.append(_SequenceUnit(before, width, 2 if stage else 1))
-            self.layers.append(_SequenceUnit(width, width, 1))
+        names = by_collection(n_features)
+        self.lengths = [length[name] if isinstance(length, Mapping) else length for name in names]
+        self.width = channels[-1] * len(names)
+        self.layers = one_or_each(n_features, lambda n: _sequence_layers(n, stem, channels))
 
     def forward(self, batch: JetBatch) -> Encoding:
-        packing = batch.packing
-        shape = (packing.counts.shape[0], 1, self.length)
-        sequences = _paint(batch["features"], packing.positions, packing.jet_index, shape)
-        return Encoding(self.layers(sequences).mean((2, 3)))
+        means = []
+        for (layers, part), length in zip(paired(self.layers, batch), self.lengths, strict=True):
+            packing, shape = part.packing, (part.packing.n_jets, 1, length)
+            sequences = _paint(part["features"], packing.positions, packing.jet_index, shape)
+            means.append(layers(sequences).mean((2, 3)))
+        return Encoding(torch.cat(means, dim=1))
 
 
 def _normed(
@@ -111,6 +130,6 @@ class ResNeXt(Backbone):
 
     def forward(self, batch: JetBatch) -> Encoding:
         packing = batch.packing
-        shape = (packing.counts.shape[0], self.size, self.size)
+        shape = (packing.n_jets, self.size, self.size)
         images = _paint(batch["pixel_values"], batch["pixel"].long(), packing.jet_index, shape)
         return Encoding(self.layers(images).mean((2, 3)))

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from skjet.nn import ops
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
 from skjet.nn.layers import Linear
 from skjet.nn.packing import Packing, without_autocast
-from skjet.nn.tokens import FourVector, with_tokens, without_tokens
+from skjet.nn.per_collection import FeatureCounts, by_collection
+from skjet.nn.tokens import FourVector, count_columns, with_tokens, without_tokens
 from skjet.physics.lorentz import boost_toward_rest, flip_space, minkowski
 
 _CLASS_TOKEN: FourVector = (0, 0, 0, 0)
@@ -91,26 +93,25 @@ class _Block(nn.Module):
         scale = _inverse_rms(v, s, 2)
         v = torch.cat([flip_space(v[:, :, : self.heads], 1), v[:, :, self.heads :]], dim=2)
         rows = torch.cat([v.transpose(1, 2).flatten(2), s], dim=2) * scale  # (tokens, 3·heads, d)
-        outputs = []
-        for group, mask in zip(packing.pad(rows.flatten(1)), packing.masks, strict=True):
-            q, k, value = group.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-            q = q[:, :, :1] if last else q
-            output = F.scaled_dot_product_attention(q, k, value, mask[:, None, None])
-            outputs.append(output.transpose(1, 2))
-        result = torch.cat(outputs)[:, 0] if last else packing.unpad(outputs)
+        result = ops.attention(rows.unflatten(1, (3, self.heads)), packing, first_only=last)
         v, s = result.split([4 * v.shape[-1], s.shape[-1]], dim=-1)
         return v.unflatten(-1, (4, -1)).transpose(1, 2).flatten(2), s.flatten(1)
 
 
 class LGATrSlim(Backbone):
     def __init__(
-        self, n_features: int, channels: Channels, depth: int, heads: int, references: bool
+        self,
+        n_features: FeatureCounts,
+        channels: Channels,
+        depth: int,
+        heads: int,
+        references: bool,
     ) -> None:
         super().__init__()
         self.width = self.particle_width = channels[1]
-        self.n_features = n_features
+        self.n_features = by_collection(n_features)
         self.extra = [_CLASS_TOKEN, *(_REFERENCES if references else [])]
-        self.embedding = _Mix((1, n_features + 2), channels)
+        self.embedding = _Mix((1, count_columns(self.n_features) + 2), channels)
         self.blocks = nn.ModuleList(_Block(channels, heads) for _ in range(depth))
 
     def tokens(self, batch: JetBatch) -> tuple[Packing, Tensor, Tensor]:
@@ -122,7 +123,7 @@ class LGATrSlim(Backbone):
     def forward(self, batch: JetBatch) -> Encoding:
         packing, p4, s = self.tokens(batch)
         # Boosting all tokens alike changes nothing but the rounding, which is least at rest.
-        p4 = boost_toward_rest(p4, batch.packing.sum(batch.p4())[packing.jet_index])
+        p4 = boost_toward_rest(p4, ops.segment_sum(batch.p4(), batch.packing)[packing.jet_index])
         with without_autocast(s):
             v, s = self.embedding(p4.to(s.dtype)[:, :, None], s)
             for block in self.blocks:

@@ -5,14 +5,18 @@ import math
 import torch
 from torch import Tensor, nn
 
+from skjet.nn import ops
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
 from skjet.nn.layers import BatchNorm, Linear
+from skjet.nn.memory import check_pairs_fit
 from skjet.nn.packing import Packing, full_precision
-from skjet.nn.tokens import FourVector, with_tokens, without_tokens
+from skjet.nn.per_collection import FeatureCounts, by_collection
+from skjet.nn.tokens import FourVector, count_columns, with_tokens, without_tokens
 from skjet.physics.lorentz import minkowski
 
 _BEAMS: list[FourVector] = [(0, 0, 1, math.sqrt(2)), (0, 0, -1, math.sqrt(2))]  # of mass 1 GeV
+_KEPT_PER_EDGE = 3  # hidden layers that a block keeps for the gradient, at the least
 
 
 def _compress(x: Tensor) -> Tensor:
@@ -54,24 +58,31 @@ class _Block(nn.Module):
         message = self.message(z)
         message = full_precision(message * self.gate(message).sigmoid())
         if self.step is not None:
-            pulls = packing.sum_edges(difference * self.pull(message))
+            pulls = ops.sum_edges(difference * self.pull(message), packing)
             others = (packing.counts - 1).clamp(min=1)[packing.jet_index, None]
             x = x + self.step * pulls / others
-        received = packing.sum_edges(message)
+        received = ops.sum_edges(message, packing)
         return h + self.update(torch.cat([h, received, scalars], dim=1)), x
 
 
 class LorentzNet(Backbone):
-    def __init__(self, n_features: int, width: int, depth: int, step: float, beams: bool) -> None:
+    def __init__(
+        self, n_features: FeatureCounts, width: int, depth: int, step: float, beams: bool
+    ) -> None:
         super().__init__()
-        self.width, self.particle_width, self.n_features = width, width, n_features
+        self.width = self.particle_width = width
+        self.n_features = by_collection(n_features)
+        n_scalars = count_columns(self.n_features) + 2
         self.beams = _BEAMS if beams else []
-        self.embedding = Linear(n_features + 2, width)
+        self.embedding = Linear(n_scalars, width)
         self.blocks = nn.ModuleList(
-            _Block(width, n_features + 2, step if i < depth - 1 else None) for i in range(depth)
+            _Block(width, n_scalars, step if i < depth - 1 else None) for i in range(depth)
         )
 
     def forward(self, batch: JetBatch) -> Encoding:
+        if self.embedding.weight.requires_grad:
+            kept = 2 * _KEPT_PER_EDGE * self.width * len(self.blocks)  # a pair is two edges
+            check_pairs_fit(batch.packing, kept, "LorentzNet")
         packing, x, features = with_tokens(batch, self.beams, 1.0, self.n_features)
         # m², since the square root would magnify the rounding noise of massless particles.
         own = [_compress(minkowski(x, x)), packing.positions < len(self.beams)]
@@ -79,4 +90,4 @@ class LorentzNet(Backbone):
         h = full_precision(self.embedding(scalars))
         for block in self.blocks:
             h, x = block(h, x, scalars, packing)
-        return Encoding(packing.mean(h), without_tokens(h, batch, len(self.beams)))
+        return Encoding(ops.segment_mean(h, packing), without_tokens(h, batch, len(self.beams)))

@@ -14,12 +14,13 @@ from torch.nn import functional as F
 _MAX_CPU_PAIRS = 1 << 16
 _MAX_ACCELERATOR_PAIRS = 1 << 26
 _COMPILED_SLOT_MULTIPLE = 32
+_ALIGNED_SLOTS = 8  # CUDA's attention kernels want a multiple
 
 
 _T = TypeVar("_T")
 
 
-def once(compute: Callable[[Any], _T]) -> _T:
+def cached(compute: Callable[[Any], _T]) -> _T:
     """A property kept in ``self.cache``, which torch.compile can trace; cached_property locks."""
     name = compute.__name__
 
@@ -37,10 +38,16 @@ class Packing:
 
     Operations on pairs of particles pad consecutive jets into groups for a moment. Any order of
     jets is right; sorted by size, they need the least padding.
+
+    In an exported network, every jet has as many rows as the largest, and the spare rows hold
+    arbitrary numbers. The functions of :mod:`skjet.nn.ops` pass over them, so reduce over
+    particles, pairs and edges with those, and not with ``jet_index``.
     """
 
-    counts: Tensor  # (jets,)
-    jet_index: Tensor  # (particles,)
+    #: ``(jets,)``: each jet's number of particles.
+    counts: Tensor
+    #: ``(particles,)``: each particle's jet. ``per_jet[jet_index]`` gives it its jet's row.
+    jet_index: Tensor
     shapes: list[tuple[int, int]]  # (jets, slots) of each group
     rows: Tensor  # (all slots,) the particle in each slot; n_particles in an empty one
     slots: Tensor  # (particles,) the slot of each particle
@@ -53,8 +60,9 @@ class Packing:
     def from_counts(
         cls, counts: Tensor, device: torch.device | str = "cpu", compiled: bool = False
     ) -> Self:
-        """Index arithmetic is done on the host, so that the device never has to report a size.
+        """The packing of jets with these numbers of particles, ``(jets,)`` on the CPU.
 
+        Index arithmetic is done on the host, so that the device never has to report a size.
         For a ``compiled`` network there is one group where possible, of a width that recurs.
         """
         device = torch.device(device)
@@ -79,25 +87,31 @@ class Packing:
         return cls(there, jet_index, shapes, rows_there, slots_there, counts, n_pairs, compiled)
 
     @property
+    def n_jets(self) -> int:
+        """The number of jets."""
+        return self.counts.shape[0]
+
+    @property
     def n_particles(self) -> int:
+        """The number of rows of a tensor of particles."""
         return self.jet_index.shape[0]
 
-    @once
+    @cached
     def masks(self) -> list[Tensor]:
         """Per group, ``(jets, slots)``: True where a slot holds a particle."""
         return self.split(self.rows < self.n_particles)
 
-    @once
+    @cached
     def starts(self) -> Tensor:
         """``(jets,)``: the row of each jet's first particle."""
         return self.counts.cumsum(0) - self.counts
 
-    @once
+    @cached
     def positions(self) -> Tensor:
         """``(particles,)``: each particle's index within its jet."""
         return torch.arange(self.n_particles, device=self.rows.device) - self.starts[self.jet_index]
 
-    @once
+    @cached
     def edges(self) -> tuple[Tensor, Tensor]:
         """Rows i and j of all ordered pairs i ≠ j within jets, sorted by i."""
         total, others = 2 * (self.n_pairs - self.n_particles), self.counts[self.jet_index] - 1
@@ -106,38 +120,39 @@ class Packing:
         j = torch.arange(total, device=i.device) + shift.index_select(0, i)
         return i, j + (j >= i)
 
-    def sum_edges(self, x: Tensor) -> Tensor:
-        """``(edges, channels)`` to ``(particles, channels)``: the sum over j for each i."""
-        return x.new_zeros(self.n_particles, x.shape[1]).index_add(0, self.edges[0], x)
-
-    @once
-    def _first_pairs(self) -> Tensor:
+    @cached
+    def first_pairs(self) -> Tensor:
         """Where each particle's pairs with earlier ones begin, and lastly ``n_pairs``."""
         return F.pad((self.positions + 1).cumsum(0), (1, 0))
 
-    @once
+    @cached
     def pairs(self) -> tuple[Tensor, Tensor]:
         """Rows of the earlier and the later particle of each pair in a jet, self-pairs too."""
         later = torch.repeat_interleave(self.positions + 1, output_size=self.n_pairs)
-        shift = (self.starts[self.jet_index] - self._first_pairs[:-1]).index_select(0, later)
+        shift = (self.starts[self.jet_index] - self.first_pairs[:-1]).index_select(0, later)
         return torch.arange(self.n_pairs, device=later.device) + shift, later
 
-    def pair_matrices(self, values: Tensor, fill: float) -> list[Tensor]:
-        """``(pairs, channels)`` to a symmetric ``(jets, slots, slots, channels)`` per group."""
-        first_pairs = self.split(self._first_pairs[self.rows])
-        indices = []
-        for first in first_pairs:
-            slot = torch.arange(first.shape[1], device=first.device)
-            later = torch.maximum(first[:, :, None], first[:, None, :])
-            indices.append((later + torch.minimum(slot[:, None], slot)).flatten())
-        index = torch.cat(indices).clamp(max=self.n_pairs)
-        gathered = F.pad(values, (0, 0, 0, 1), value=fill).index_select(0, index)
-        parts = zip(gathered.split([part.shape[0] for part in indices]), self.shapes, strict=True)
-        return [part.unflatten(0, (jets, slots, slots)) for part, (jets, slots) in parts]
-
     def extended(self, n_tokens: int) -> Self:
-        """The packing with this many more rows in each jet."""
-        return self.from_counts(self.host_counts + n_tokens, self.counts.device, self.compiled)
+        """The packing with this many more rows in each jet, in steps that can be compiled."""
+        n_rows, counts = self.n_particles + n_tokens * self.n_jets, self.counts + n_tokens
+        more_slots = n_tokens + (-n_tokens % _ALIGNED_SLOTS if self.compiled else 0)
+        shapes = [(jets, slots + more_slots) for jets, slots in self.shapes]
+        spare = torch.cat([counts.new_full((jets,), slots) for jets, slots in shapes]) - counts
+        jet_index = torch.repeat_interleave(counts, output_size=n_rows)
+        particles = torch.arange(n_rows, device=counts.device)
+        slots = particles + (spare.cumsum(0) - spare).index_select(0, jet_index)
+        empty = counts.new_full((sum([jets * width for jets, width in shapes]),), n_rows)
+        new_pairs = n_tokens * self.n_particles + n_tokens * (n_tokens + 1) // 2 * self.n_jets
+        return type(self)(
+            counts,
+            jet_index,
+            shapes,
+            empty.scatter(0, slots, particles),
+            slots,
+            self.host_counts + n_tokens,
+            self.n_pairs + new_pairs,
+            self.compiled,
+        )
 
     def joined_with(self, others: Sequence["Packing"]) -> "Joined":
         """Each jet's particles, then its particles of each of the ``others``."""
@@ -166,24 +181,17 @@ class Packing:
         ]
 
     def split(self, per_slot: Tensor) -> list[Tensor]:
+        """``(all slots, ...)`` to ``(jets, slots, ...)`` per group."""
         parts = per_slot.split([jets * slots for jets, slots in self.shapes])
         return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def pad(self, x: Tensor) -> list[Tensor]:
-        """``(particles, channels)`` to a zero-padded ``(jets, slots, channels)`` per group."""
+        """``(particles, ...)`` to ``(jets, slots, ...)`` per group; see ``masks``."""
         return self.split(with_zero_row(x).index_select(0, self.rows))
 
     def unpad(self, groups: Sequence[Tensor]) -> Tensor:
+        """The inverse of :meth:`pad`."""
         return torch.cat([group.flatten(0, 1) for group in groups]).index_select(0, self.slots)
-
-    def sum(self, x: Tensor) -> Tensor:
-        """``(particles, channels)`` to ``(jets, channels)``, in at least float32."""
-        x = full_precision(x)
-        return x.new_zeros(self.counts.shape[0], x.shape[1]).index_add(0, self.jet_index, x)
-
-    def mean(self, x: Tensor) -> Tensor:
-        """Zero for a jet without particles."""
-        return self.sum(x) / self.counts.clamp(min=1)[:, None]
 
 
 @dataclass
@@ -206,9 +214,16 @@ def to_device(x: Tensor, device: torch.device) -> Tensor:
     return (x.pin_memory() if device.type == "cuda" else x).to(device, non_blocking=True)
 
 
+def constant(values: Sequence[Any], like: Tensor) -> Tensor:
+    """Numbers as a tensor of the dtype of ``like``, on its device."""
+    if torch.compiler.is_compiling():
+        return torch.tensor(values, dtype=like.dtype, device=like.device)
+    return to_device(torch.tensor(values, dtype=like.dtype), like.device)
+
+
 def with_zero_row(x: Tensor) -> Tensor:
     """Append the row that the index ``n_particles``, meaning no particle, selects."""
-    return F.pad(x, (0, 0, 0, 1))
+    return F.pad(x, (0, 0) * (x.ndim - 1) + (0, 1))
 
 
 def full_precision(x: Tensor) -> Tensor:

@@ -6,11 +6,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from skjet.nn.packing import Joined, Packing, full_precision, once
+from skjet.nn.packing import Joined, Packing, cached
 
 
 class PaddedPacking(Packing):
-    """Every slot is a row, and the primitives that cross rows pass over the empty ones.
+    """Every slot is a row, and the operations that cross rows pass over the empty ones.
 
     So no size depends on the counts, and a jet alone at its own length wastes nothing.
     """
@@ -43,41 +43,33 @@ class PaddedPacking(Packing):
             rows_before, slots_before = rows_before + part.n_particles, slots_before + slots
         return Joined(packing, torch.cat(order, dim=1).flatten(), places)
 
-    @once
+    @cached
     def first_slots(self) -> Tensor:
         """``(jets,)``: the row of each jet's first slot, which may be empty."""
         jets, slots = self.shapes[0]
         return torch.arange(jets) * slots
 
-    @once
+    @cached
     def starts(self) -> Tensor:
         leading_gaps = (self.masks[0].long().cumsum(1) == 0).sum(1)
         return self.first_slots + leading_gaps.where(self.counts > 0, 0)
 
-    @once
+    @cached
     def positions(self) -> Tensor:
         """A jet's empty slots are counted after its particles."""
         so_far = self.masks[0].long().cumsum(1)
         after = torch.arange(self.shapes[0][1]) - so_far + self.counts[:, None]
         return (so_far - 1).where(self.masks[0], after).flatten()
 
-    @once
+    @cached
     def edges(self) -> tuple[Tensor, Tensor]:
-        """Of every slot with every slot of its jet; :meth:`sum_edges` leaves out the false ones."""
+        """Of every slot with every slot of its jet; ``sum_edges`` leaves out the false ones."""
         jets, slots = self.shapes[0]
         rows = self.split(self.rows)[0]
         i, j = (x.expand(jets, slots, slots).flatten() for x in (rows[:, :, None], rows[:, None]))
         return i, j
 
-    def sum_edges(self, x: Tensor) -> Tensor:
-        jets, slots = self.shapes[0]
-        slot = torch.arange(slots)
-        real = self.masks[0][:, None] & (slot[:, None] != slot)
-        return (
-            x.view(jets * slots, slots, x.shape[1]).where(real.flatten(0, 1)[..., None], 0).sum(1)
-        )
-
-    @once
+    @cached
     def pairs(self) -> tuple[Tensor, Tensor]:
         slots = self.shapes[0][1]
         pair = torch.arange(slots * (slots + 1) // 2)
@@ -85,17 +77,6 @@ class PaddedPacking(Packing):
         earlier = pair - (later * (later + 1) * 0.5).long()
         first = self.first_slots[:, None]
         return (first + earlier).flatten(), (first + later).flatten()
-
-    def pair_matrices(self, values: Tensor, fill: float) -> list[Tensor]:
-        jets, slots = self.shapes[0]
-        slot = torch.arange(slots)
-        first = slot.cumsum(0)
-        index = torch.maximum(first[:, None], first) + torch.minimum(slot[:, None], slot)
-        per_jet = values.view(jets, slots * (slots + 1) // 2, values.shape[1])
-        matrix = per_jet.index_select(1, index.flatten()).unflatten(1, (slots, slots))
-        # Along the slots rather than the few channels, the sum is much faster.
-        masked = matrix.permute(0, 3, 1, 2) + torch.where(self.masks[0], 0.0, fill)[:, None, None]
-        return [masked.permute(0, 2, 3, 1)]
 
     def split(self, per_slot: Tensor) -> list[Tensor]:
         return [per_slot.reshape(*self.shapes[0], *per_slot.shape[1:])]
@@ -105,6 +86,3 @@ class PaddedPacking(Packing):
 
     def unpad(self, groups: Sequence[Tensor]) -> Tensor:
         return groups[0].flatten(0, 1)
-
-    def sum(self, x: Tensor) -> Tensor:
-        return self.split(full_precision(x))[0].where(self.masks[0][..., None], 0).sum(1)

@@ -5,28 +5,46 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from skjet.nn import ops
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
 from skjet.nn.edge_conv import EdgeConv
 from skjet.nn.layers import BatchNorm, Linear
-from skjet.nn.neighbors import nearest_neighbors
+from skjet.nn.per_collection import FeatureCounts, PerCollection, by_collection
+
+
+def _embedding(before: int, after: int) -> nn.Sequential:
+    return nn.Sequential(
+        BatchNorm(before), Linear(before, after, bias=False), BatchNorm(after), nn.ReLU()
+    )
 
 
 class ParticleNet(Backbone):
-    """EdgeConv blocks and a mean over particles; with ``fusion``, of all blocks' outputs."""
+    """EdgeConv blocks and a mean over particles; with ``fusion``, of all blocks' outputs.
+
+    Several collections are each embedded to ``embedding`` channels, and neighbours cross them.
+    """
 
     def __init__(
         self,
-        n_features: int,
+        n_features: FeatureCounts,
         k: Sequence[int],
         channels: Sequence[Sequence[int]],
         fusion: bool = False,
+        *,
+        embedding: int = 32,
+        input_norm: bool = True,
     ) -> None:
         super().__init__()
         self.k = tuple(k)
-        self.input_norm = BatchNorm(n_features)
+        before, *others = by_collection(n_features).values()
+        self.embedding = None
+        if others:
+            self.embedding = PerCollection(n_features, lambda n: _embedding(n, embedding))
+            before = embedding
+        self.input_norm = BatchNorm(before) if input_norm else nn.Identity()
         outputs = [widths[-1] for widths in channels]
-        self.blocks = nn.ModuleList(map(EdgeConv, [n_features, *outputs], channels))
+        self.blocks = nn.ModuleList(map(EdgeConv, [before, *outputs], channels))
         self.width = outputs[-1]
         self.fusion = None
         if fusion:
@@ -38,14 +56,15 @@ class ParticleNet(Backbone):
 
     def forward(self, batch: JetBatch, graphs: list[Tensor] | None = None) -> Encoding:
         """Each block's neighbours are appended to ``graphs``."""
-        x, points = self.input_norm(batch["features"]), batch["points"]
+        x = batch["features"] if self.embedding is None else self.embedding(batch)
+        x, points = self.input_norm(x), batch["points"]
         outputs = []
         for block, k in zip(self.blocks, self.k, strict=True):
-            neighbors = nearest_neighbors(points, batch.packing, k)
+            neighbors = ops.nearest_neighbors(points, batch.packing, k)
             if graphs is not None:
                 graphs.append(neighbors)
             x = points = block(x, neighbors)
             outputs.append(x)
         if self.fusion is not None:
             x = self.fusion(torch.cat(outputs, dim=1))
-        return Encoding(batch.packing.mean(x), x)
+        return Encoding(ops.segment_mean(x, batch.packing), x)

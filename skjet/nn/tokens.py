@@ -1,6 +1,6 @@
 """Particles with fixed extra tokens ahead of them in each jet, for the equivariant networks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,9 +8,40 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from skjet.nn.batch import JetBatch
-from skjet.nn.packing import Packing, to_device
+from skjet.nn.packing import Packing, constant
+from skjet.nn.per_collection import check_collections
 
 FourVector = tuple[float, float, float, float]  # px, py, pz, E
+
+
+class Tokens(NamedTuple):
+    packing: Packing
+    p4: Tensor  # (tokens, 4), float64
+    features: Tensor  # (tokens, count_columns(n_features)): zero for the extra ones
+
+
+def count_columns(n_features: Mapping[str, int]) -> int:
+    """The first collection's features; then, for each other one, a flag and its features.
+
+    With columns of its own, a collection has its own embedding in any linear layer.
+    """
+    return sum(n_features.values()) + len(n_features) - 1
+
+
+def with_tokens(
+    batch: JetBatch, extra: Sequence[FourVector], unit: float, n_features: Mapping[str, int]
+) -> Tokens:
+    """Token ``t`` of a jet is at position ``t``. Particles' momenta are divided by ``unit``."""
+    inner, n_extra, p4 = batch.packing, len(extra), batch.p4()
+    packing = inner.extended(n_extra)
+    particle = torch.arange(packing.n_particles, device=p4.device)
+    particle = particle - (packing.jet_index + 1) * n_extra
+    rows = torch.where(packing.positions < n_extra, inner.n_particles + packing.positions, particle)
+    return Tokens(
+        packing,
+        torch.cat([p4 / unit, constant(extra, p4).view(-1, 4)])[rows],
+        F.pad(_in_own_columns(batch, n_features), (0, 0, 0, n_extra))[rows],
+    )
 
 
 def without_tokens(x: Tensor, batch: JetBatch, n_extra: int) -> Tensor:
@@ -20,32 +51,17 @@ def without_tokens(x: Tensor, batch: JetBatch, n_extra: int) -> Tensor:
     return x.index_select(0, rows)
 
 
-class Tokens(NamedTuple):
-    packing: Packing
-    p4: Tensor  # (tokens, 4), float64
-    features: Tensor  # (tokens, features): zero for the extra ones; no columns without a featurizer
-
-
-def with_tokens(
-    batch: JetBatch, extra: Sequence[FourVector], unit: float, n_features: int
-) -> Tokens:
-    """Token ``t`` of a jet is at position ``t``. Particles' momenta are divided by ``unit``."""
-    inner, n_extra = batch.packing, len(extra)
-    packing, fixed = _on_host(inner, extra)
-    is_extra = packing.positions < n_extra
-    particle = torch.arange(packing.n_particles, device=is_extra.device)
-    particle = particle - (packing.jet_index + 1) * n_extra
-    source = torch.where(is_extra, inner.n_particles + packing.positions, particle)
-    features = batch["features"] if n_features else batch["E"][:, None][:, :0]
-    return Tokens(
-        packing,
-        torch.cat([batch.p4() / unit, fixed])[source],
-        F.pad(features, (0, 0, 0, n_extra))[source],
-    )
-
-
-@torch.compiler.disable
-def _on_host(inner: Packing, extra: Sequence[FourVector]) -> tuple[Packing, Tensor]:
-    device = inner.counts.device
-    fixed = to_device(torch.tensor(extra, dtype=torch.float64).view(-1, 4), device)
-    return inner.extended(len(extra)), fixed
+def _in_own_columns(batch: JetBatch, n_features: Mapping[str, int]) -> Tensor:
+    check_collections(list(n_features), batch)
+    parts, before, total = [], 0, count_columns(n_features)
+    for n, collection in zip(n_features.values(), batch.collections.values(), strict=True):
+        energy = collection["E"][:, None]
+        columns = [torch.ones_like(energy)] if parts else []
+        columns += [collection["features"]] if n else []
+        if columns:
+            own = torch.cat(columns, dim=1)
+            parts.append(F.pad(own, (before, total - before - own.shape[1])))
+            before += own.shape[1]
+        else:
+            parts.append(energy.new_zeros(energy.shape[0], total))
+    return batch.join(parts)

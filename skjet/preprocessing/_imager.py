@@ -14,6 +14,7 @@ from skjet._jets import FlatJets
 from skjet._jets.flat import Collection
 from skjet._jets.schema import Image
 from skjet._utils.limits import MAX_VALUES
+from skjet.nn import ops
 from skjet.nn.packing import Packing
 from skjet.physics import images
 from skjet.physics.features import MissingFieldError, Particles
@@ -115,7 +116,7 @@ class JetImager(AxisTransformer):
 
     def _pixels(self, p: Particles, packing: Packing) -> dict[str, Any]:
         def jet_sum(values: torch.Tensor) -> torch.Tensor:
-            return packing.sum(values[:, None].double())[:, 0].index_select(0, packing.jet_index)
+            return ops.segment_sum(values.double(), packing).index_select(0, packing.jet_index)
 
         options = {name: getattr(self, name) for name in ("center", "rotate", "flip")}
         x, y = images.align(p.delta_eta, p.delta_phi, p.pt, jet_sum, **options)

@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import Interval
 from skjet._jets import FlatJets
 from skjet._jets.flat import COLLECTION, offsets_from
 from skjet._utils.optional import import_optional
+from skjet.nn import ops
 from skjet.nn.packing import Packing
 from skjet.physics import P4
 from skjet.physics.lorentz import minkowski
@@ -108,7 +109,9 @@ class JetObservables(JetTransformer):
 def _sums(selection: Selection) -> dict[str, np.ndarray]:
     p, counts = selection.variables(), selection.jets.counts
     terms = torch.stack([p.pt, p.pt**2, p.pt * p.delta_r], dim=1).double()
-    pt, pt2, spread = Packing.from_counts(torch.from_numpy(counts)).sum(terms).numpy().T
+    pt, pt2, spread = (
+        ops.segment_sum(terms, Packing.from_counts(torch.from_numpy(counts))).numpy().T
+    )
     axis = torch.from_numpy(selection.axis)
     mass = minkowski(axis, axis).clamp(min=0).sqrt().numpy()
     return dict(

@@ -3,6 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skjet.nn import ops
 from skjet.nn.batch import CollectionBatch, JetBatch
 from skjet.nn.packing import Packing
 from skjet.nn.padded import PaddedPacking
@@ -30,7 +31,7 @@ def test_joining_puts_each_jets_collections_one_after_another(counts, padded):
     assert labels[present].tolist() == [label for jet in expected for label in jet]
     assert packing.positions[present].tolist() == [i for jet in expected for i in range(len(jet))]
     assert labels[packing.starts[packing.counts > 0]].tolist() == [j[0] for j in expected if j]
-    assert packing.sum(labels[:, None])[:, 0].tolist() == [sum(jet) for jet in expected]
+    assert ops.segment_sum(labels, packing).tolist() == [sum(jet) for jet in expected]
     for name, rows in batch.split(labels).items():
         assert torch.equal(rows, collections[name]["label"])
 

@@ -1,4 +1,4 @@
-"""Each fast route computes the function and the gradients of the plain one."""
+"""What only the CPU routes have: their dropout masks, and their GELU."""
 
 import copy
 
@@ -8,9 +8,8 @@ import torch
 from torch.nn import functional as F
 
 import skjet
-from skjet.nn import part
-from skjet.nn.cpu import fused, tiled
-from skjet.nn.edge_conv import EdgeConv
+from skjet.nn import ops
+from skjet.nn.ops.cpu import attention, dense, tiled
 from skjet.nn.packing import Packing
 from tests.helpers import batch_of, randomize, truncated
 
@@ -38,17 +37,6 @@ def train_then_infer(module, *arguments):
     return [output, inferred, *(x.grad for x in module.parameters()), *module.buffers()]
 
 
-@pytest.mark.parametrize("widths", [(24,), (16, 40), (64, 64, 64)])
-@pytest.mark.parametrize(("n", "k"), [(3, 4), (1203, 7)])
-def test_edge_conv(widths, n, k):
-    fast = randomize(EdgeConv(9, widths))
-    plain = copy.deepcopy(fast).double()  # float64 never takes a fast route
-    x, neighbors = torch.randn(n, 9, requires_grad=True), torch.randint(n + 1, (n, k))
-    exact = x.detach().double().requires_grad_()
-    found = [*train_then_infer(fast, x, neighbors), x.grad]
-    assert_all_close(found, [*train_then_infer(plain, exact, neighbors), exact.grad], 1e-3)
-
-
 @pytest.mark.parametrize(
     "params",
     [
@@ -63,7 +51,7 @@ def test_particle_transformer(X, params, monkeypatch):
     jets = skjet.JetConstituentFeaturizer().transform(truncated(X, [0, 1, 2, 0, *[128] * 6]))
     batch = batch_of(classifier, skjet.PairwiseInteractionEncoder().transform(jets))
     expected = train_then_infer(copy.deepcopy(fast).double(), batch.double())
-    monkeypatch.setattr(part, "_PARTICLES_PER_PIECE", 100)
+    monkeypatch.setattr(attention, "_PARTICLES_PER_PIECE", 100)
     monkeypatch.setattr(tiled, "_TILE_VALUES", 1 << 16)
     assert_all_close(train_then_infer(fast, batch), expected, 1e-3)
 
@@ -84,7 +72,7 @@ def test_attention_with_dropout():
     qkv, bias = torch.randn(n, 3, n, heads), torch.randn(packing.n_pairs, heads)
 
     def fast(qkv, bias):
-        return fused.Attention.apply(qkv.flatten(1), bias, packing, heads, p).view(n, n, heads)
+        return attention.Attention.apply(qkv.flatten(1), bias, packing, heads, p).view(n, n, heads)
 
     # With one-hot values and equal logits, the output is the mask.
     probe = torch.zeros_like(qkv)
@@ -95,7 +83,7 @@ def test_attention_with_dropout():
 
     def plain(qkv, bias):
         q, k, v = qkv.unbind(1)
-        logits = torch.einsum("idh,jdh->ijh", q, k) + packing.pair_matrices(bias, 0)[0][0]
+        logits = torch.einsum("idh,jdh->ijh", q, k) + ops.pair_matrices(bias, packing, 0)[0][0]
         return torch.einsum("ijh,jdh->idh", logits.softmax(1) * mask, v)
 
     assert_all_close(with_gradients(fast, [qkv, bias]), with_gradients(plain, [qkv, bias]), 1e-5)
@@ -111,10 +99,10 @@ def test_feed_forward_with_dropout():
     ]
 
     def fast(x, *parameters):
-        return fused.GeluDropoutNormLinear.apply(x, 1e-5, 0.2, *parameters)
+        return dense._GeluDropoutNormLinear.apply(x, 1e-5, 0.2, *parameters)
 
     def plain(x, scale, shift, weight, bias):
-        dropped = fused.Dropout.apply(F.gelu(x), 0.2)  # the same seed draws the same mask
+        dropped = ops.dropout(F.gelu(x), 0.2)  # the same seed draws the same mask
         return F.linear(F.layer_norm(dropped, (64,), scale, shift), weight, bias)
 
     assert_all_close(with_gradients(fast, inputs), with_gradients(plain, inputs), 1e-5)
@@ -124,7 +112,7 @@ def test_gelu_over_its_whole_range():
     x = torch.cat([torch.linspace(-12, 12, 3198), torch.tensor([-1e30, 1e30])]).view(-1, 32)
     exact = x.double().requires_grad_()
     expected = F.gelu(exact)
-    found, slope = fused.scale_gelu(x.clamp(-1e10, 1e10), torch.ones(32), torch.zeros(32), True)
+    found, slope = dense.scale_gelu(x.clamp(-1e10, 1e10), torch.ones(32), torch.zeros(32), True)
     np.testing.assert_allclose(found, expected.detach().clamp(max=1e10), atol=1e-6, rtol=1e-6)
     np.testing.assert_allclose(slope, torch.autograd.grad(expected.sum(), exact)[0], atol=1e-6)
-    assert fused.scale_gelu(x * torch.nan, torch.ones(32), torch.zeros(32), False)[0].isnan().all()
+    assert dense.scale_gelu(x * torch.nan, torch.ones(32), torch.zeros(32), False)[0].isnan().all()

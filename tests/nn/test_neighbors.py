@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skjet.nn.neighbors import nearest_neighbors
+from skjet.nn.ops import nearest_neighbors, segment_sum
 from skjet.nn.packing import Packing
 
 counts_of_jets = st.lists(st.integers(0, 200), min_size=1, max_size=8)
@@ -29,6 +29,6 @@ def test_padding_and_pooling_respect_jet_boundaries(counts):
     packing = Packing.from_counts(torch.tensor(counts))
     x = torch.arange(sum(counts), dtype=torch.float64)[:, None]
     expected = [part.sum().item() for part in x.split(counts)]
-    assert packing.sum(x)[:, 0].tolist() == expected
+    assert segment_sum(x, packing)[:, 0].tolist() == expected
     assert torch.cat([group.sum((1, 2)) for group in packing.pad(x)]).tolist() == expected
     assert torch.equal(packing.unpad(packing.pad(x)), x)

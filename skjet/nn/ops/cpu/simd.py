@@ -8,7 +8,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -16,11 +15,6 @@ from numba.extending import intrinsic, models, overload, register_model
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FUSE = ("contract",)
-
-
-def lanes(n: int) -> np.ndarray:
-    """A vector length as a kernel's argument. It is in the dtype, so Numba compiles for it."""
-    return np.zeros(1, f"S{n}")
 
 
 class Vector(types.Type):

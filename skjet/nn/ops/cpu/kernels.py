@@ -3,12 +3,14 @@
 Numba's cache follows this file alone: after editing ``simd.py``, touch this one too.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import njit, prange
 
-from skjet.nn.cpu.simd import (
+from skjet.nn.ops.cpu.simd import (
     at_least,
     copysign,
     exp,
@@ -22,9 +24,17 @@ from skjet.nn.cpu.simd import (
     uniform,
 )
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+def _compiled(function: Callable, **options: Any) -> Any:
+    try:
+        return njit(function, cache=True, nogil=True, **options)
+    except RuntimeError:  # no folder for the cache can be written, so each process compiles anew
+        return njit(function, nogil=True, **options)
+
+
+_kernel = partial(_compiled, error_model="numpy")
 _inline = njit(inline="always", error_model="numpy")
-_parallel = njit(cache=True, parallel=True)
+_parallel = partial(_compiled, parallel=True)
 
 
 @_inline

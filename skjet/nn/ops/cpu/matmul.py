@@ -1,24 +1,18 @@
 """Matrix products through oneDNN, which on AMD processors is twice as fast as torch's default."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "none": lambda x: x,
-    "relu": F.relu,
-    "gelu": F.gelu,
-}
+from skjet.nn.ops.reference.dense import ACTIVATIONS
+
 _MIN_ROWS = 32  # below this the call costs more than it saves
 TILE_MULTIPLE = 64
 _SETUP_PRODUCTS = 3e7  # multiplications that pay for oneDNN's set-up of a shape it has not seen
 _IMAGES = 16  # with fewer images in a batch, torch keeps a 1×1 convolution from oneDNN
 
 
-def is_fast(x: Tensor) -> bool:
+def routes_apply(x: Tensor) -> bool:
     """Whether the CPU routes apply. ``torch.backends.mkldnn.enabled = False`` turns them off."""
     return (
         not torch.compiler.is_compiling()
@@ -65,22 +59,3 @@ def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
         *images, kernel, None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [False, True, False]
     )[1].flatten(1)
     return result if body == len(x) else result.addmm_(grad[body:].T, x[body:])
-
-
-class LinearFunction(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return linear(x, weight.contiguous(), bias)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        grad = grad.contiguous()
-        need_x, need_weight, need_bias = ctx.needs_input_grad
-        return (
-            linear(grad, weight.T.contiguous()) if need_x else None,
-            weight_gradient(grad, x) if need_weight else None,
-            grad.sum(0) if need_bias else None,
-        )

@@ -1,1 +1,0 @@
-"""Faster routes on a CPU to what the plain modules compute."""

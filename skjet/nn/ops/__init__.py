@@ -1,0 +1,53 @@
+"""The operations that networks are written in.
+
+Each runs the fastest implementation that suits its arguments, and all give the same values and
+gradients. A network that mixes particles only through them trains on any device, compiles and
+exports to ONNX without further code.
+"""
+
+# Importing a back end registers its implementations.
+import skjet.nn.ops.cpu.attention
+import skjet.nn.ops.cpu.dense
+import skjet.nn.ops.cpu.neighbors
+import skjet.nn.ops.cpu.stacks
+import skjet.nn.ops.export
+import skjet.nn.ops.large_jets  # noqa: F401
+from skjet.nn.ops.reference.attention import (
+    PairBias,
+    attention,
+    class_attention,
+    pair_matrices,
+    self_attention,
+)
+from skjet.nn.ops.reference.dense import dropout, feed_forward, linear
+from skjet.nn.ops.reference.graphs import nearest_neighbors, sum_edges
+from skjet.nn.ops.reference.segments import (
+    map_jets,
+    segment_max,
+    segment_mean,
+    segment_softmax,
+    segment_sum,
+)
+from skjet.nn.ops.reference.stacks import Stack, apply_stack, edge_messages, embed_pairs
+
+__all__ = [
+    "PairBias",
+    "Stack",
+    "apply_stack",
+    "attention",
+    "class_attention",
+    "dropout",
+    "edge_messages",
+    "embed_pairs",
+    "feed_forward",
+    "linear",
+    "map_jets",
+    "nearest_neighbors",
+    "pair_matrices",
+    "segment_max",
+    "segment_mean",
+    "segment_softmax",
+    "segment_sum",
+    "self_attention",
+    "sum_edges",
+]

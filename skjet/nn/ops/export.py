@@ -1,0 +1,74 @@
+"""Operations on a :class:`PaddedPacking`, in which no shape depends on the jets' sizes."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from skjet.nn.ops.reference import attention, graphs, segments
+from skjet.nn.ops.reference.graphs import FAR, squared_distances
+from skjet.nn.ops.registry import implements
+from skjet.nn.packing import Packing, full_precision
+from skjet.nn.padded import PaddedPacking
+
+
+def _masked(x: Tensor, packing: Packing, fill: float) -> Tensor:
+    """``(jets, slots, ...)``, with ``fill`` in the empty slots."""
+    padded = packing.pad(full_precision(x))[0]
+    return padded.where(segments.along(packing.masks[0], padded), fill)
+
+
+@implements(segments.segment_sum, "export")
+def segment_sum(x: Tensor, packing: Packing) -> Tensor | None:
+    return _masked(x, packing, 0).sum(1) if isinstance(packing, PaddedPacking) else None
+
+
+@implements(segments.segment_max, "export")
+def segment_max(x: Tensor, packing: Packing) -> Tensor | None:
+    if not isinstance(packing, PaddedPacking):
+        return None
+    return _masked(x, packing, -FAR).amax(1).where(segments.along(packing.counts > 0, x), 0)
+
+
+@implements(segments.segment_softmax, "export")
+def segment_softmax(x: Tensor, packing: Packing) -> Tensor | None:
+    if not isinstance(packing, PaddedPacking):
+        return None
+    return _masked(x, packing, -FAR).softmax(1).flatten(0, 1)
+
+
+@implements(graphs.sum_edges, "export")
+def sum_edges(x: Tensor, packing: Packing) -> Tensor | None:
+    if not isinstance(packing, PaddedPacking):
+        return None
+    jets, slots = packing.shapes[0]
+    slot = torch.arange(slots)
+    real = packing.masks[0][:, None] & (slot[:, None] != slot)
+    return x.view(jets * slots, slots, x.shape[1]).where(real.flatten(0, 1)[..., None], 0).sum(1)
+
+
+@implements(graphs.nearest_neighbors, "export")
+def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor | None:
+    if not isinstance(packing, PaddedPacking):
+        return None
+    x = packing.pad(points.detach().double())[0]
+    slot = torch.arange(x.shape[1])
+    distances = squared_distances(x, packing.masks[0]).float() + (slot[:, None] == slot) * FAR
+    # An export cannot ask whether there are k slots, so it adds k far ones.
+    found, slots = F.pad(distances, (0, k), value=FAR).topk(k, largest=False, sorted=False)
+    rows = slots + packing.first_slots[:, None, None]
+    return rows.where(found < FAR / 2, packing.n_particles).flatten(0, 1)
+
+
+@implements(attention.pair_matrices, "export")
+def pair_matrices(values: Tensor, packing: Packing, fill: float) -> list[Tensor] | None:
+    if not isinstance(packing, PaddedPacking):
+        return None
+    jets, slots = packing.shapes[0]
+    slot = torch.arange(slots)
+    first = slot.cumsum(0)
+    index = torch.maximum(first[:, None], first) + torch.minimum(slot[:, None], slot)
+    per_jet = values.view(jets, slots * (slots + 1) // 2, values.shape[1])
+    matrix = per_jet.index_select(1, index.flatten()).unflatten(1, (slots, slots))
+    # Along the slots rather than the few channels, the sum is much faster.
+    masked = matrix.permute(0, 3, 1, 2) + torch.where(packing.masks[0], 0.0, fill)[:, None, None]
+    return [masked.permute(0, 2, 3, 1)]

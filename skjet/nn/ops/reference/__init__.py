@@ -1,0 +1,1 @@
+"""Each operation in plain torch: its definition, and what runs where nothing else applies."""

@@ -1,0 +1,58 @@
+"""Operations on all the particles of each jet. Sums are in at least float32."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from skjet.nn.ops.registry import operation
+from skjet.nn.packing import Packing, full_precision
+
+JetFunction = Callable[[Tensor, Packing, Tensor | None], tuple[Tensor, ...]]
+
+
+def along(values: Tensor, like: Tensor) -> Tensor:
+    """``values`` with axes appended, so that it broadcasts along the leading axes of ``like``."""
+    return values[(..., *[None] * (like.ndim - values.ndim))]
+
+
+@operation
+def segment_sum(x: Tensor, packing: Packing) -> Tensor:
+    """The sum over each jet, from ``(particles, ...)`` to ``(jets, ...)``."""
+    x = full_precision(x)
+    return x.new_zeros(packing.n_jets, *x.shape[1:]).index_add(0, packing.jet_index, x)
+
+
+@operation
+def segment_mean(x: Tensor, packing: Packing) -> Tensor:
+    """The mean over each jet, from ``(particles, ...)`` to ``(jets, ...)``; 0 if it is empty."""
+    return segment_sum(x, packing) / along(packing.counts.clamp(min=1), x)
+
+
+@operation
+def segment_max(x: Tensor, packing: Packing) -> Tensor:
+    """The maximum over each jet, from ``(particles, ...)`` to ``(jets, ...)``; 0 if it is empty."""
+    x = full_precision(x)
+    lowest = x.new_full((packing.n_jets, *x.shape[1:]), -torch.inf)
+    largest = lowest.scatter_reduce(0, along(packing.jet_index, x).expand_as(x), x, "amax")
+    return largest.where(along(packing.counts > 0, x), 0)
+
+
+@operation
+def segment_softmax(x: Tensor, packing: Packing) -> Tensor:
+    """The softmax over each jet's particles, for each channel of ``(particles, ...)``."""
+    weights = (x - segment_max(x.detach(), packing).index_select(0, packing.jet_index)).exp()
+    return weights / segment_sum(weights, packing).index_select(0, packing.jet_index)
+
+
+@operation
+def map_jets(
+    function: JetFunction, x: Tensor, packing: Packing, pairs: Tensor | None = None
+) -> tuple[Tensor, ...]:
+    """``function(x, packing, pairs)``, which may be run on a few jets at a time to stay in cache.
+
+    ``x`` is ``(particles, channels)`` and ``pairs`` is ``(pairs, channels)``. The function returns
+    a tuple of tensors with a row for each jet, particle or pair. It must treat each jet by itself,
+    so it may hold no batch norm.
+    """
+    return function(x, packing, pairs)

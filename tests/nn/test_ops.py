@@ -1,0 +1,284 @@
+"""Every implementation of every operation equals its reference, in outputs and all gradients."""
+
+from functools import partial
+from itertools import pairwise
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from skjet.nn import BatchNorm, Packing, ops
+from skjet.nn.ops import large_jets
+from skjet.nn.ops.cpu import attention, tiled
+from skjet.nn.ops.registry import IMPLEMENTATIONS
+from skjet.nn.padded import PaddedPacking
+from tests.helpers import randomize
+
+COUNTS = {"mixed": [0, 1, 2, 0, 7, 33, 40, 1], "one particle": [1], "no particles": [0, 0]}
+
+
+class Jets:
+    """The same random arguments in either dtype, packed or with junk in slots between them."""
+
+    def __init__(self, counts, dtype, padded=False, device="cpu"):
+        counts, self.like, self.leaves, self.buffers = torch.tensor(counts), (device, dtype), [], []
+        self.packing = Packing.from_counts(counts, device)
+        self.present = torch.ones(int(counts.sum()), dtype=torch.bool, device=device)
+        if padded:
+            slots = int(counts.max()) + 3
+            mask = torch.stack([torch.randperm(slots) < n for n in counts])
+            self.packing, self.present = PaddedPacking.of(mask), mask.flatten()
+        torch.manual_seed(0)
+
+    def tensor(self, *shape):
+        self.leaves.append(torch.randn(shape).to(*self.like).requires_grad_())
+        return self.leaves[-1]
+
+    def particles(self, *shape):
+        x = self.tensor(int(self.present.sum()), *shape)
+        junk = x.new_full((len(self.present), *shape), 3.0)
+        return junk.index_copy(0, self.present.nonzero()[:, 0], x)
+
+    def pair_function(self, channels):
+        a, b = self.particles(channels), self.particles(channels)
+        return lambda first, second: a[first] * b[second]
+
+    def module(self, module):
+        module = randomize(module).to(*self.like)
+        self.leaves += module.parameters()
+        self.buffers += module.buffers()
+        return module
+
+    def stack(self, widths, activations, training):
+        linears = [self.module(nn.Linear(*size)) for size in pairwise(widths)]
+        norms = [self.module(BatchNorm(width)).train(training) for width in widths]
+        return ops.Stack(linears, norms, activations)
+
+
+def linear(jets, activation):
+    result = ops.linear(jets.particles(9), jets.tensor(20, 9), jets.tensor(20), activation)
+    return result[jets.present]
+
+
+def dropout(jets):
+    """Masks differ between implementations, so what was dropped is put back."""
+    x = jets.particles(16)
+    dropped = ops.dropout(x, 0.25)
+    return (0.75 * dropped + x * (dropped == 0))[jets.present]
+
+
+def feed_forward(jets):
+    layers = map(jets.module, [nn.Linear(16, 64), nn.LayerNorm(64), nn.Linear(64, 16)])
+    return ops.feed_forward(jets.particles(16), *layers)[jets.present]
+
+
+def segments(jets, name):
+    result = getattr(ops, name)(jets.particles(2, 3), jets.packing)
+    return result[jets.present] if name == "segment_softmax" else result
+
+
+def map_jets(jets):
+    def function(x, packing, pairs):
+        mixed = ops.attention(x, packing, ops.PairBias(pairs, packing))
+        return ops.segment_sum(mixed, packing), mixed
+
+    pairs = jets.pair_function(2)(*jets.packing.pairs)
+    per_jet, rows = ops.map_jets(function, jets.particles(3, 2, 4), jets.packing, pairs)
+    return torch.cat([per_jet, rows[jets.present]])
+
+
+def nearest_neighbors(jets):
+    neighbors = ops.nearest_neighbors(jets.particles(3), jets.packing, 5)
+    return F.pad(jets.particles(), (0, 1))[neighbors].sort().values[jets.present]
+
+
+def sum_edges(jets):
+    return ops.sum_edges(jets.pair_function(4)(*jets.packing.edges), jets.packing)[jets.present]
+
+
+def pair_matrices(jets):
+    matrices = ops.pair_matrices(jets.pair_function(2)(*jets.packing.pairs), jets.packing, -9.0)
+    groups = zip(matrices, jets.packing.masks, strict=True)
+    return torch.cat([matrix[mask[:, :, None] & mask[:, None]] for matrix, mask in groups])
+
+
+def bias_of(jets, heads):
+    return ops.PairBias(jets.pair_function(heads)(*jets.packing.pairs), jets.packing)
+
+
+def plain_attention(jets):
+    return ops.attention(jets.particles(3, 2, 4), jets.packing, bias_of(jets, 2))[jets.present]
+
+
+def self_attention(jets, width, heads, biased):
+    layers = map(jets.module, [nn.Linear(width, 3 * width), nn.Linear(width, width)])
+    bias = bias_of(jets, heads) if biased else None
+    x = jets.particles(width)
+    return ops.self_attention(x, jets.packing, *layers, heads, bias)[jets.present]
+
+
+def class_attention(jets):
+    n = jets.packing.n_jets
+    arguments = jets.tensor(n, 2, 8), jets.tensor(n, 8), jets.particles(8)
+    return ops.class_attention(*arguments, jets.packing)
+
+
+def apply_stack(jets, activations, training):
+    stack = jets.stack([4, 32, 12], activations, training)
+    return ops.apply_stack(jets.particles(4), stack)[jets.present]
+
+
+def edge_messages(jets, widths, training):
+    neighbors = ops.nearest_neighbors(jets.particles(2), jets.packing, 4)
+    stack = jets.stack(widths, ["relu"] * len(widths), training)
+    weight = jets.tensor(widths[0], 18)
+    return ops.edge_messages(jets.particles(9), neighbors, weight, stack)[jets.present]
+
+
+def embed_pairs(jets, training):
+    stack = jets.stack([4, 32, 32, 2], ["none", "gelu", "gelu", "none"], training)
+    first, second = jets.packing.pairs
+    result = ops.embed_pairs(jets.pair_function(4), jets.packing, stack)
+    return result[jets.present[first] & jets.present[second]]
+
+
+def variants(case, *arguments):
+    return [partial(case, **options) for options in arguments]
+
+
+def in_both_modes(case, *arguments):
+    return variants(case, *(a | {"training": mode} for a in arguments for mode in (True, False)))
+
+
+CASES = {
+    "linear": variants(linear, *({"activation": name} for name in ("none", "relu", "gelu"))),
+    "dropout": variants(dropout, {}),
+    "feed_forward": variants(feed_forward, {}),
+    **{
+        f"segment_{name}": variants(segments, {"name": f"segment_{name}"})
+        for name in ("sum", "mean", "max", "softmax")
+    },
+    "map_jets": variants(map_jets, {}),
+    "nearest_neighbors": variants(nearest_neighbors, {}),
+    "sum_edges": variants(sum_edges, {}),
+    "pair_matrices": variants(pair_matrices, {}),
+    "attention": variants(plain_attention, {}),
+    "self_attention": variants(
+        self_attention,
+        {"width": 16, "heads": 2, "biased": False},
+        {"width": 18, "heads": 3, "biased": True},
+    ),
+    "class_attention": variants(class_attention, {}),
+    "apply_stack": in_both_modes(
+        apply_stack,
+        {"activations": ["none", "gelu", "gelu"]},
+        {"activations": ["gelu", "relu", "none"]},
+    ),
+    "edge_messages": in_both_modes(edge_messages, {"widths": [24]}, {"widths": [16, 40, 40]}),
+    "embed_pairs": in_both_modes(embed_pairs, {}),
+}
+# An operation without a back end of its own for exports must be right on their packing too.
+ROUTES = [
+    (name, end) for name, ends in IMPLEMENTATIONS.items() for end in sorted({*ends, "export"})
+]
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(tiled, "_TILE_VALUES", 1 << 9)
+    monkeypatch.setattr(attention, "_PARTICLES_PER_PIECE", 30)
+    monkeypatch.setattr(large_jets, "_CPU_TILE_PAIRS", 500)
+    monkeypatch.setattr(large_jets, "_ACCELERATOR_TILE_PAIRS", 500)
+
+
+def results(case, jets, learning):
+    """The output, the gradients of all leaves if ``learning``, and running statistics."""
+    with torch.set_grad_enabled(learning):
+        output = case(jets)
+    if not learning:
+        return [output, *jets.buffers]
+    weights = torch.arange(output.numel()).sin().view_as(output).to(output)
+    gradients = torch.autograd.grad(output, jets.leaves, weights, materialize_grads=True)
+    return [output, *gradients, *jets.buffers]
+
+
+def by_reference(case, counts, learning):
+    with pytest.MonkeyPatch.context() as patch:
+        for implementations in IMPLEMENTATIONS.values():
+            for back_end in list(implementations):
+                patch.setitem(implementations, back_end, lambda *_, **__: None)
+        return results(case, Jets(counts, torch.float64), learning)
+
+
+def assert_close(found, expected, what):
+    for i, (a, b) in enumerate(zip(found, expected, strict=True)):
+        assert a.shape == b.shape, what
+        assert (a.cpu() - b).double().norm() <= 2e-4 * (b.double().norm() + 1), (i, what)
+
+
+@pytest.mark.parametrize(("name", "back_end"), ROUTES)
+def test_each_implementation_equals_the_reference(name, back_end, monkeypatch):
+    taken = []
+    if implementation := IMPLEMENTATIONS[name].get(back_end):
+
+        def watched(*args, **kwargs):
+            taken.append(implementation(*args, **kwargs))
+            return taken[-1]
+
+        monkeypatch.setitem(IMPLEMENTATIONS[name], back_end, watched)
+    padded = back_end == "export"
+    for case in CASES[name]:
+        if padded and case.keywords.get("training"):
+            continue  # an export has fixed statistics
+        taken.clear()
+        for label, counts in COUNTS.items():
+            for learning in (True, False):
+                found = results(case, Jets(counts, torch.float32, padded), learning)
+                assert_close(found, by_reference(case, counts, learning), (case, label, learning))
+        assert not implementation or any(result is not None for result in taken), case
+
+
+@pytest.mark.parametrize("name", IMPLEMENTATIONS)
+def test_what_each_device_chooses_equals_the_reference(name, device):
+    for case in CASES[name]:
+        found = results(case, Jets(COUNTS["mixed"], torch.float32, device=device), True)
+        assert_close(found, by_reference(case, COUNTS["mixed"], True), case)
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("learned", ["input", "last norm"])
+def test_a_gradient_arrives_when_all_else_is_frozen(training, learned):
+    def gradient(dtype):
+        jets = Jets([50], dtype)
+        stack, x = jets.stack([4, 32, 2], ["none", "gelu", "gelu"], training), jets.tensor(50, 4)
+        leaf = x if learned == "input" else stack.norms[-1].weight
+        for other in jets.leaves:
+            other.requires_grad_(other is leaf)
+        return torch.autograd.grad(ops.apply_stack(x, stack).square().sum(), leaf)
+
+    assert_close(gradient(torch.float32), gradient(torch.float64), learned)
+
+
+def test_the_references_equal_a_loop_over_jets():
+    counts = COUNTS["mixed"] + [300]  # a second group
+    jets = Jets(counts, torch.float64)
+    packing, x, qkv = jets.packing, jets.particles(3), jets.particles(3, 2, 4)
+    parts = x.split(counts)
+    for found, expected in {
+        ops.segment_sum: [part.sum(0, keepdim=True) for part in parts],
+        ops.segment_mean: [part.mean(0, keepdim=True).nan_to_num() for part in parts],
+        ops.segment_max: [p.amax(0, keepdim=True) if len(p) else x[:1] * 0 for p in parts],
+        ops.segment_softmax: [part.softmax(0) for part in parts],
+    }.items():
+        torch.testing.assert_close(found(x, packing), torch.cat(expected))
+    assert ops.segment_softmax(1e4 * x, packing).isfinite().all()
+    others = torch.cat([part.sum(0) - part for part in parts])
+    torch.testing.assert_close(ops.sum_edges(x[packing.edges[1]], packing), others)
+    attended = []
+    for q, k, v in (jet.unbind(1) for jet in qkv.split(counts)):
+        weights = (torch.einsum("ihd,jhd->ijh", q, k) / 2).softmax(1)
+        attended.append(torch.einsum("ijh,jhd->ihd", weights, v))
+    torch.testing.assert_close(ops.attention(qkv, packing), torch.cat(attended))
+    leading = ops.attention(qkv, packing, first_only=True)[packing.counts > 0]
+    torch.testing.assert_close(leading, torch.cat([jet[:1] for jet in attended]))
