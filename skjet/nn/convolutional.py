@@ -5,22 +5,18 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
+from skjet.nn import ops
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
 from skjet.nn.layers import BatchNorm
+from skjet.nn.packing import Packing
 from skjet.nn.per_collection import FeatureCounts, by_collection, one_or_each, paired
 
 
-def _paint(values: Tensor, cell: Tensor, jet_index: Tensor, shape: tuple[int, int, int]) -> Tensor:
-    """Sum ``(particles, channels)`` into ``(jets, channels, height, width)``, channels last.
-
-    Particles whose cell is outside the grid go to a spare row.
-    """
-    area = shape[1] * shape[2]
-    total = shape[0] * area
-    rows = torch.where((cell >= 0) & (cell < area), jet_index * area + cell, total)
-    grid = values.new_zeros(total + 1, values.shape[1]).index_add(0, rows, values)
-    return grid[:-1].unflatten(0, shape).permute(0, 3, 1, 2)
+def _paint(values: Tensor, cells: Tensor, packing: Packing, height: int, width: int) -> Tensor:
+    """Sum ``(particles, channels)`` into ``(jets, channels, height, width)``, channels last."""
+    grid = ops.sum_into_cells(values, cells, packing, height * width)
+    return grid.unflatten(1, (height, width)).permute(0, 3, 1, 2)
 
 
 def _along_sequence(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
@@ -73,8 +69,7 @@ class SequenceCNN(Backbone):
     def forward(self, batch: JetBatch) -> Encoding:
         means = []
         for (layers, part), length in zip(paired(self.layers, batch), self.lengths, strict=True):
-            packing, shape = part.packing, (part.packing.n_jets, 1, length)
-            sequences = _paint(part["features"], packing.positions, packing.jet_index, shape)
+            sequences = _paint(part["features"], part.packing.positions, part.packing, 1, length)
             means.append(layers(sequences).mean((2, 3)))
         return Encoding(torch.cat(means, dim=1))
 
@@ -129,7 +124,6 @@ class ResNeXt(Backbone):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
     def forward(self, batch: JetBatch) -> Encoding:
-        packing = batch.packing
-        shape = (packing.n_jets, self.size, self.size)
-        images = _paint(batch["pixel_values"], batch["pixel"].long(), packing.jet_index, shape)
+        pixels = batch["pixel"].long()
+        images = _paint(batch["pixel_values"], pixels, batch.packing, self.size, self.size)
         return Encoding(self.layers(images).mean((2, 3)))

@@ -78,6 +78,11 @@ def segments(jets, name):
     return result[jets.present] if name == "segment_softmax" else result
 
 
+def sum_into_cells(jets):
+    cells = jets.particles().detach().floor().long() + 1
+    return ops.sum_into_cells(jets.particles(3), cells, jets.packing, 5)
+
+
 def map_jets(jets):
     def function(x, packing, pairs):
         mixed = ops.attention(x, packing, ops.PairBias(pairs, packing))
@@ -159,6 +164,7 @@ CASES = {
         f"segment_{name}": variants(segments, {"name": f"segment_{name}"})
         for name in ("sum", "mean", "max", "softmax")
     },
+    "sum_into_cells": variants(sum_into_cells, {}),
     "map_jets": variants(map_jets, {}),
     "nearest_neighbors": variants(nearest_neighbors, {}),
     "sum_edges": variants(sum_edges, {}),

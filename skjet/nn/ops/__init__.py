@@ -27,6 +27,7 @@ from skjet.nn.ops.reference.segments import (
     segment_mean,
     segment_softmax,
     segment_sum,
+    sum_into_cells,
 )
 from skjet.nn.ops.reference.stacks import Stack, apply_stack, edge_messages, embed_pairs
 
@@ -50,4 +51,5 @@ __all__ = [
     "segment_sum",
     "self_attention",
     "sum_edges",
+    "sum_into_cells",
 ]

@@ -36,6 +36,13 @@ def segment_softmax(x: Tensor, packing: Packing) -> Tensor | None:
     return _masked(x, packing, -FAR).softmax(1).flatten(0, 1)
 
 
+@implements(segments.sum_into_cells, "export")
+def sum_into_cells(x: Tensor, cells: Tensor, packing: Packing, n_cells: int) -> Tensor | None:
+    if not isinstance(packing, PaddedPacking):
+        return None
+    return segments.sum_where(x, cells, packing.masks[0].flatten() & (cells >= 0), packing, n_cells)
+
+
 @implements(graphs.sum_edges, "export")
 def sum_edges(x: Tensor, packing: Packing) -> Tensor | None:
     if not isinstance(packing, PaddedPacking):

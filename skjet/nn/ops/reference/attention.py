@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from skjet.nn.memory import check_pairs_fit
 from skjet.nn.ops.reference.dense import linear
 from skjet.nn.ops.registry import operation
 from skjet.nn.packing import Packing, cached
@@ -63,6 +64,8 @@ def attention(
     ``first_only``, just each jet's first row attends, such as a class token, and the result is
     ``(jets, heads, channels)``. Each group's weights are appended to ``maps``.
     """
+    if p and qkv.is_cpu and qkv.requires_grad:  # there, torch keeps the weights and their masks
+        check_pairs_fit(packing, 4 * qkv.shape[2], "attention with dropout")
     if bias is None:
         offsets = [torch.where(mask, 0.0, MASKED)[:, None, None] for mask in packing.masks]
     else:

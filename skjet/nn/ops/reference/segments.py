@@ -1,4 +1,4 @@
-"""Operations on all the particles of each jet. Sums are in at least float32."""
+"""Operations on all the particles of each jet. Segments are reduced in at least float32."""
 
 from collections.abc import Callable
 
@@ -43,6 +43,22 @@ def segment_softmax(x: Tensor, packing: Packing) -> Tensor:
     """The softmax over each jet's particles, for each channel of ``(particles, ...)``."""
     weights = (x - segment_max(x.detach(), packing).index_select(0, packing.jet_index)).exp()
     return weights / segment_sum(weights, packing).index_select(0, packing.jet_index)
+
+
+@operation
+def sum_into_cells(x: Tensor, cells: Tensor, packing: Packing, n_cells: int) -> Tensor:
+    """Add each particle to a cell of its jet, such as a pixel, or to none if that is out of range.
+
+    From ``(particles, channels)`` and ``(particles,)`` to ``(jets, n_cells, channels)``.
+    """
+    return sum_where(x, cells, cells >= 0, packing, n_cells)
+
+
+def sum_where(x: Tensor, cells: Tensor, wanted: Tensor, packing: Packing, n_cells: int) -> Tensor:
+    spare = packing.n_jets * n_cells  # the row for the others
+    rows = torch.where(wanted & (cells < n_cells), packing.jet_index * n_cells + cells, spare)
+    grid = x.new_zeros(spare + 1, x.shape[1]).index_add(0, rows, x)
+    return grid[:-1].unflatten(0, (packing.n_jets, n_cells))
 
 
 @operation
