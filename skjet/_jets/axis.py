@@ -3,30 +3,41 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import lru_cache
 
 import awkward as ak
 import numpy as np
 
 from skjet._jets.fields import KINEMATIC, canonical_name, missing_momentum_fields
-from skjet._jets.flat import FlatJets
+from skjet._jets.flat import BadJetsError, FlatJets
 from skjet._jets.momenta import to_cartesian
 from skjet.physics import P4
 
 _JET_FIELD = re.compile(r"(?:(jet|fjet|fatjet)[_.]?)?(.+)", re.IGNORECASE)
 #: The per-jet field in which a transformer that truncates leaves the sum of all the particles.
 UNTRUNCATED = "untruncated_p4"
-_CURE = "Correct the field, or pass jet_axis='constituents' to use the sum of the constituents."
+_CURE = (
+    "Correct or drop the field, or give the transformers jet_axis='constituents' to use the sum "
+    "of the constituents."
+)
 
 
-def stored_axis(jets: FlatJets, columns: int | None = None) -> np.ndarray:
+class AmbiguousAxisError(ValueError):
+    """The jets have several stored momenta."""
+
+
+def stored_axis(jets: FlatJets, columns: int | None = None, corrected: bool = False) -> np.ndarray:
     """The stored (px, py, pz, E) of each jet; no columns unless a whole momentum is stored.
 
     The last column is left out where neither energy nor mass is stored. ``columns`` asks for as
     many as a fit had, since a stored momentum and the constituents' sum give different scores.
+
+    Constituents are not calibrated, so a ``rawFactor`` beside the momentum takes the jet energy
+    correction out again, unless the ``corrected`` momentum is asked for.
     """
     if columns == 0 or (columns and not len(jets)):
         return np.empty((len(jets), columns))
-    axis = _stored_axis(jets)
+    axis = _stored_axis(jets, corrected)
     if columns and axis.shape[1] < columns:
         lacking = "jet_energy or jet_mass" if axis.shape[1] else "jet_pt, jet_eta and jet_phi"
         raise ValueError(
@@ -37,32 +48,57 @@ def stored_axis(jets: FlatJets, columns: int | None = None) -> np.ndarray:
     return axis[:, :columns]
 
 
-def _stored_axis(jets: FlatJets) -> np.ndarray:
-    jets = _with_records_opened(jets)
+def has_direction(jets: FlatJets) -> bool:
+    """Whether the constituents or a stored momentum say where the jets point."""
+    return not missing_momentum_fields(jets.particles) or bool(_stored_momenta(jets))
+
+
+def _stored_momenta(jets: FlatJets) -> dict[str, dict[str, list[str]]]:
+    """The fields of each whole momentum, by prefix and quantity."""
     by_prefix: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for field in jets.per_jet:
+    for field in _with_records_opened(jets).per_jet:
         prefix, quantity = axis_quantity(field)
         if quantity:
             by_prefix[prefix][quantity].append(field)
-    complete = [names for names in by_prefix.values() if not missing_momentum_fields(names)]
-    if not complete:
+    return {p: names for p, names in by_prefix.items() if not missing_momentum_fields(names)}
+
+
+def _stored_axis(jets: FlatJets, corrected: bool) -> np.ndarray:
+    if not (momenta := _stored_momenta(jets)):
         return np.empty((len(jets), 0))
-    fields = [field for names in complete for spellings in names.values() for field in spellings]
-    if len(fields) > len(complete[0]):
-        raise ValueError(
+    jets, (prefix, names) = _with_records_opened(jets), next(iter(momenta.items()))
+    fields = [field for found in momenta.values() for some in found.values() for field in some]
+    if len(fields) > len(names):
+        raise AmbiguousAxisError(
             f"The jet axis is ambiguous among {fields}. Rename or drop the extra fields, or pass "
             "jet_axis='constituents' to use the sum of the constituents."
         )
-    given = {name: jets.jet_column(field) for name, (field,) in complete[0].items()}
-    occupied = jets.counts > 0
-    for name, values in given.items():
-        invalid = ~np.isfinite(values) | ((values <= 0) if name in ("pt", "E") else False)
-        if (bad := invalid & occupied).any():
-            jet = bad.argmax()
-            raise ValueError(f"{complete[0][name][0]!r} is {values[jet]} in jet {jet}. {_CURE}")
+    given = {}
+    for name, (field,) in names.items():
+        given[name] = values = jets.jet_column(field)
+        _require(jets, field, np.isfinite(values) & ((values > 0) | (name not in ("pt", "E"))))
     with np.errstate(all="ignore"):  # an absurd axis is refused when it meets the constituents
         p4 = to_cartesian(given)
-    return np.stack([p4[name] for name in (P4 if given.keys() & {"E", "mass"} else P4[:3])], 1)
+    axis = np.stack([p4[name] for name in (P4 if given.keys() & {"E", "mass"} else P4[:3])], 1)
+    raw = [field for field in jets.per_jet if raw_factor_prefix(field) == prefix]
+    if raw and not corrected:
+        factor = jets.jet_column(raw[0])
+        _require(jets, raw[0], np.isfinite(factor) & (factor < 1))
+        axis *= 1 - factor[:, None]
+    return axis
+
+
+def _require(jets: FlatJets, field: str, valid: np.ndarray) -> None:
+    if len(rows := np.flatnonzero(~valid & (jets.counts > 0))):
+        value = jets.jet_column(field)[rows[0]]
+        raise BadJetsError(f"{field!r} is {value} in jet {rows[0]}. {_CURE}", rows)
+
+
+def raw_factor_prefix(field: str) -> str | None:
+    """The prefix of the momentum whose 1 − raw / corrected this field is, if it is one."""
+    match = _JET_FIELD.fullmatch(field)
+    is_factor = match and match[2].lower().replace("_", "") == "rawfactor"
+    return (match[1] or "").lower() if match and is_factor else None
 
 
 def summed_axis(jets: FlatJets) -> np.ndarray:
@@ -87,6 +123,7 @@ def describe_fields(jets: FlatJets) -> dict[str, list[str]]:
     return {"particles": list(jets.particles), "jets": per_jet}
 
 
+@lru_cache(4096)
 def axis_quantity(field: str) -> tuple[str, str | None]:
     """A per-jet field's prefix, and the part of a momentum that it is, if any."""
     match = _JET_FIELD.fullmatch(field)

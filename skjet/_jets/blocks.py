@@ -1,16 +1,15 @@
 """Files as one numbered sequence of jets, read a block at a time."""
 
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
-from skjet._jets.flat import FlatJets, offsets_from
+from skjet._jets.flat import BadJetsError, FlatJets, offsets_from
 
-_JET_NUMBER = re.compile(r"(?<=\b[Jj]et )\d+")
+SKIP = "To leave such jets out, read them with errors='skip'."
 
 
 class BlockFile(Protocol):
@@ -25,14 +24,14 @@ class BlockFile(Protocol):
     seekable: np.ndarray
 
     @property
-    def particle_fields(self) -> dict[str, str]:
-        """Each field, and the name that the user knows it by."""
+    def particle_fields(self) -> dict[str, dict[str, str]]:
+        """By collection, each field and the name that the user knows it by."""
 
     @property
     def jet_fields(self) -> list[str]: ...
 
     def open(self) -> AbstractContextManager:
-        """Something with ``jets(block, fields)`` and ``jet_field(block, name)``."""
+        """Something with ``jets(block, wanted)`` and ``jet_field(block, name)``."""
 
 
 class Blocks:
@@ -53,16 +52,19 @@ class Blocks:
         for start, stop in pairwise([0, *np.flatnonzero(np.diff(blocks)) + 1, len(jets)]):
             yield (int(blocks[start]) if len(jets) else 0), jets[start:stop]
 
+    def within_file(self, block: int, jets: np.ndarray) -> np.ndarray:
+        """The numbers of these jets of a block, counted from the start of its file."""
+        return jets - self.edges[self.first_of_file[self.file_of[block]]]
+
     @contextmanager
-    def locating(self, block: int, jets: np.ndarray) -> Iterator[None]:
+    def locating(self, block: int, jets: np.ndarray, cure: str = "") -> Iterator[None]:
         """Make errors about these jets of a block name the file, and count jets from its start."""
-        file = self.file_of[block]
-        first = self.edges[self.first_of_file[file]]
         try:
             yield
         except ValueError as error:
-            text = _JET_NUMBER.sub(lambda match: str(jets[int(match[0])] - first), str(error))
-            raise ValueError(f"In {self.files[file].path}: {text}") from error
+            bad = BadJetsError.of(error)
+            text = f"{bad.among(self.within_file(block, jets))} {cure}".strip() if bad else error
+            raise ValueError(f"In {self.files[self.file_of[block]].path}: {text}") from error
 
 
 class Cursor(ExitStack):
@@ -73,9 +75,9 @@ class Cursor(ExitStack):
         self.blocks, self._file = blocks, -1
         self._opened: Any = None
 
-    def jets(self, block: int, jets: np.ndarray, fields: Collection[str]) -> FlatJets:
+    def jets(self, block: int, jets: np.ndarray, wanted: Mapping[str, Iterable[str]]) -> FlatJets:
         local = self._move_to(block)
-        return self._opened.jets(local, fields).take(jets - self.blocks.edges[block])
+        return self._opened.jets(local, wanted).take(jets - self.blocks.edges[block])
 
     def jet_field(self, block: int, jets: np.ndarray, name: str) -> Any:
         local = self._move_to(block)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _SPELLINGS = {
     "px": (),
@@ -33,13 +34,18 @@ _CANONICAL = {
 # How the vector package stores momenta. Beside px or pt, these names mean a vertex instead.
 GEOMETRIC = {"x": "px", "y": "py", "z": "pz", "t": "E", "rho": "pt", "tau": "mass"}
 KINEMATIC = ("px", "py", "pz", "E", "pt", "eta", "phi", "theta", "rapidity", "mass")
-_TRUTH = re.compile(r"(^|[_.])(gen|truth|aux|mc)", re.IGNORECASE)
+#: The field that is false for padding.
+MASK = "mask"
+_DIRECTION = ("px", "py", "pz", "pt", "eta", "phi", "theta", "rapidity")
+_RELATIVE = re.compile(r"(eta|phi|theta)_?rel|(d|delta_?)(eta|phi)", re.IGNORECASE)
+_TRUTH = re.compile(r"(^|[_.])(gen|aux|mc)|truth", re.IGNORECASE)
 
 
 def is_truth(collection: str) -> bool:
     return bool(_TRUTH.search(collection))
 
 
+@lru_cache(4096)
 def canonical_name(name: str) -> str:
     """skjet's name for a field, whatever its case and underscores; unknown names stay."""
     return _CANONICAL.get(name.lower().replace("_", ""), name)
@@ -62,6 +68,8 @@ def canonical_particle_names(names: Iterable[str]) -> dict[str, str]:
 def missing_momentum_fields(canonical: Iterable[str]) -> list[str]:
     """What these fields lack to define a momentum; nothing if they do."""
     have = set(canonical)
+    if have & {"p", "P"} and have & {"eta", "theta"} and "px" not in have:
+        have.add("pt")
     cartesian = [name for name in ("px", "py") if name not in have]
     polar = [name for name in ("pt", "phi") if name not in have]
     transverse, longitudinal = (polar, "eta") if len(polar) < len(cartesian) else (cartesian, "pz")
@@ -70,6 +78,18 @@ def missing_momentum_fields(canonical: Iterable[str]) -> list[str]:
 
 def has_momentum(names: Iterable[str]) -> bool:
     return not missing_momentum_fields(canonical_particle_names(names).values())
+
+
+def has_relative_angles(names: Iterable[str]) -> bool:
+    return any(map(_RELATIVE.fullmatch, names))
+
+
+def is_broken_momentum(canonical: Iterable[str]) -> bool:
+    """Whether fields that make no momentum look as if they were meant to."""
+    have = set(canonical)
+    if have & {"px", "py"}:
+        return True
+    return len(have.intersection(_DIRECTION)) > 1 and not has_relative_angles(have)
 
 
 def may_be_position(names: Iterable[str]) -> bool:

@@ -1,5 +1,6 @@
 """The canonical awkward array, and the same jets as flat NumPy buffers."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -16,6 +17,28 @@ RECORD_NAME = "skjet_Jet"
 COLLECTION = "constituents"
 #: The start of the keys in ``attrs`` that hold attachments.
 ATTACHED = "skjet:"
+_JET_NUMBER = re.compile(r"(?<=\b[Jj]et )\d+")
+
+
+class BadJetsError(ValueError):
+    """A fault of the jets in ``rows``. The message counts jets in the same way, as in "jet 7"."""
+
+    def __init__(self, message: str, rows: Any = ()) -> None:
+        super().__init__(message)
+        self.rows = np.asarray(rows, np.int64)
+
+    @classmethod
+    def of(cls, error: ValueError) -> "BadJetsError | None":
+        """The error as one of these, if it names a jet."""
+        if isinstance(error, cls):
+            return error
+        match = _JET_NUMBER.search(str(error))
+        return cls(str(error), [int(match[0])]) if match else None
+
+    def among(self, numbers: np.ndarray) -> "BadJetsError":
+        """The same error, where jet i has the number ``numbers[i]``."""
+        text = _JET_NUMBER.sub(lambda match: str(numbers[int(match[0])]), str(self))
+        return BadJetsError(text, numbers[self.rows])
 
 
 class JetArray(ak.Array):
@@ -51,7 +74,10 @@ class Collection:
     def reject(self, bad: np.ndarray, problem: str, cure: str, start: int = 0) -> None:
         """Raise for the first particle flagged in ``bad``, which begins at particle ``start``."""
         if bad.any():
-            raise ValueError(f"{problem} in jet {self.jet_of(start + bad.argmax())}. {cure}")
+            rows = np.unique(
+                np.searchsorted(self.offsets, start + np.flatnonzero(bad), "right") - 1
+            )
+            raise BadJetsError(f"{problem} in jet {rows[0]}. {cure}", rows)
 
     def keep_particles(self, keep: np.ndarray) -> Self:
         kept = np.flatnonzero(keep)

@@ -11,7 +11,7 @@ from skjet._jets.containers import to_awkward
 from skjet._jets.stream import FileBackedJets
 
 WEIGHT = "weight"
-WEIGHT_SPELLINGS = (WEIGHT, "weights", "sample_weight", "jet_weight")
+WEIGHT_SPELLINGS = (WEIGHT, "weights", "sample_weight", "jet_weight", "training_weights")
 
 
 def weights_of(X: Any, sample_weight: Any) -> Any:

@@ -1,21 +1,25 @@
 """Jets that stay in their files."""
 
 import copy
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Self
 
 import awkward as ak
 import numpy as np
 from scipy import sparse
 
-from skjet._jets.blocks import Blocks, Cursor
-from skjet._jets.convert import validate
+from skjet._jets.blocks import SKIP, Blocks, Cursor
+from skjet._jets.checks import check_jets
 from skjet._jets.events import Events, mark_events
-from skjet._jets.fields import KINEMATIC, canonical_name
-from skjet._jets.flat import FlatJets, concatenate
+from skjet._jets.fields import canonical_name
+from skjet._jets.flat import COLLECTION, BadJetsError, FlatJets, concatenate
 from skjet._jets.scale import PtRange, sample_pt
+from skjet._jets.validation import validate, without_bad_jets
 
 _HEAD = 16
+_FEW = 10  # bad jets; more of them, if they are most of a file, show a fault of the whole
 _STRETCHES, _STRETCH = 6, 128
 
 
@@ -40,7 +44,7 @@ class FileBackedJets:
         self.blocks, self.buffer_size, self.events = blocks, buffer_size, events
         self._selection: np.ndarray | range = range(blocks.edges[-1])
         self._steps: tuple[Callable[[FlatJets], FlatJets], ...] = ()
-        self._particle_fields = set(blocks.files[0].particle_fields)
+        self._wanted = {name: set(x) for name, x in blocks.files[0].particle_fields.items()}
 
     @property
     def shape(self) -> tuple[int]:
@@ -89,8 +93,9 @@ class FileBackedJets:
         raise TypeError("Jets are not a table. Put a transformer such as JetObservables() first.")
 
     def __iter__(self) -> Iterator[ak.Record]:
-        for start in range(0, len(self), self.buffer_size):
-            yield from self[start : start + self.buffer_size].load()
+        with Cursor(self.blocks) as cursor:
+            for start in range(0, len(self), self.buffer_size):
+                yield from self[start : start + self.buffer_size]._gather(cursor).to_awkward()
 
     def _numbers(self) -> np.ndarray:
         """Each jet's number among all those in the files."""
@@ -101,10 +106,14 @@ class FileBackedJets:
         """These jets with one more transformation, to be applied as they are read."""
         return self._with(_steps=(*self._steps, step))
 
-    def _reading_only(self, fields: Collection[str]) -> Self:
-        wanted = {*fields, *KINEMATIC}
-        needed = {name for name in self._particle_fields if wanted & {name, canonical_name(name)}}
-        return self._with(_particle_fields=needed)
+    def _reading_only(self, fields: Mapping[str, Iterable[str]]) -> Self:
+        """Only these collections and the constituents, with these fields and their momenta."""
+        wanted = {}
+        for name in [name for name in self._wanted if name in (COLLECTION, *fields)]:
+            asked = set(fields.get(name, ()))
+            asked |= set(map(canonical_name, asked))
+            wanted[name] = {field for field in self._wanted[name] if field in asked}
+        return self._with(_wanted=wanted)
 
     def _identity(self) -> list[Any]:
         files = [(file.stamp, repr(file.request)) for file in self.blocks.files]
@@ -119,26 +128,63 @@ class FileBackedJets:
         return (self._read_block(cursor, b, run, function) for b, run in self.blocks.runs(jets))
 
     def _read_block(self, cursor: Cursor, block: int, run: np.ndarray, function: Callable) -> Any:
-        jets = cursor.jets(block, run, self._particle_fields)
-        names = self.blocks.files[self.blocks.file_of[block]].particle_fields
+        jets = cursor.jets(block, run, self._wanted)
+        with self.blocks.locating(block, run, SKIP):
+            jets = self._valid(block, jets)
         with self.blocks.locating(block, run):
-            jets = validate(jets, names)
             for step in self._steps:
                 jets = step(jets)
             return function(jets)
 
-    def _map(self, function: Callable[[FlatJets], Any]) -> Iterator[tuple[np.ndarray, Any]]:
+    def _valid(self, block: int, jets: FlatJets) -> FlatJets:
+        file = self.blocks.files[self.blocks.file_of[block]]
+        return check_jets(validate(jets, file.particle_fields))
+
+    def _map(
+        self, function: Callable[[FlatJets], Any], cursor: Cursor | None = None
+    ) -> Iterator[tuple[np.ndarray, Any]]:
         """Positions in ``self`` and the function of those jets, in the order of the files."""
         numbers = self._numbers()
         order = np.argsort(numbers, kind="stable")
-        with Cursor(self.blocks) as cursor:
+        with Cursor(self.blocks) as own:
             done = 0
             for block, run in self.blocks.runs(numbers[order]):
-                yield order[done : done + len(run)], self._read_block(cursor, block, run, function)
+                result = self._read_block(cursor or own, block, run, function)
+                yield order[done : done + len(run)], result
                 done += len(run)
 
-    def _gather(self) -> FlatJets:
-        positions, parts = zip(*self._map(lambda jets: jets), strict=True)
+    def _skipping(
+        self, function: Callable[[FlatJets], Any], reports: list[str] | None
+    ) -> Iterator[tuple[np.ndarray, Any]]:
+        """The numbers of the valid jets that the function accepts, and its result, block by block.
+
+        ``reports`` gets a text for each file with other jets. Without it, those are errors.
+        """
+
+        def attempt(block: int, jets: FlatJets) -> Any:
+            return function(self._valid(block, jets))
+
+        faults: dict[int, list[BadJetsError]] = defaultdict(list)
+        with Cursor(self.blocks) as cursor:
+            for block, run in self.blocks.runs(self._numbers()):
+                jets = cursor.jets(block, run, self._wanted)
+                errors: list[BadJetsError] = []
+                with self.blocks.locating(block, run, SKIP * (reports is None)):
+                    if reports is None:
+                        result, rows = attempt(block, jets), np.arange(len(run))
+                    else:
+                        result, rows = without_bad_jets(jets, partial(attempt, block), errors)
+                for error in errors:
+                    numbers = self.blocks.within_file(block, run)
+                    faults[self.blocks.file_of[block]].append(error.among(numbers))
+                yield run[rows], result
+        totals = np.bincount(self.blocks.file_of[self.blocks.block_of(self._numbers())])
+        for file, errors in faults.items():
+            assert reports is not None
+            reports.append(_report(self.blocks.files[file].path, errors, totals[file]))
+
+    def _gather(self, cursor: Cursor | None = None) -> FlatJets:
+        positions, parts = zip(*self._map(lambda jets: jets, cursor), strict=True)
         jets = concatenate(parts).take(np.argsort(np.concatenate(positions), kind="stable"))
         return mark_events(jets, self.events)
 
@@ -169,6 +215,17 @@ class FileBackedJets:
         changed = copy.copy(self)
         vars(changed).update(changes)
         return changed
+
+
+def _report(path: str, errors: list[BadJetsError], total: int) -> str:
+    rows = np.sort(np.concatenate([error.rows for error in errors]))
+    reasons = " ".join(map(str, errors[:3]))
+    if len(rows) > max(_FEW, total / 2):
+        raise ValueError(
+            f"In {path}, {len(rows)} of {total} jets are bad, too many to skip. {reasons}"
+        )
+    listed = ", ".join(map(str, rows[:_FEW])) + ", ..." * (len(rows) > _FEW)
+    return f"Skipped {len(rows)} of {total} jets of {path} ({listed}). {reasons}"
 
 
 Jets = FlatJets | FileBackedJets

@@ -61,7 +61,7 @@ def _values(X: Any, variable: Any, stored: bool | None) -> np.ndarray:
     elif stored is not False and (field := stored_field(variable, X.fields)):
         values = X[field]
     else:
-        X = X if X._steps else X._reading_only(())
+        X = X if X._steps else X._reading_only({})
         values = X._tabulate(partial(_of_jets, variable, stored))
     values = as_floats(values)
     if values.ndim != 1:
@@ -112,7 +112,7 @@ def _of_jets(variable: Any, stored: bool | None, jets: FlatJets) -> np.ndarray:
             f"The jets have no variable {variable!r}. Choose from {list(JET_VARIABLES)} and their "
             f"fields {list(jets.per_jet)}."
         )
-    axis, given = summed_axis(jets), stored_axis(jets, 0 if stored is False else None)
+    axis, given = summed_axis(jets), stored_axis(jets, 0 if stored is False else None, True)
     if uses_stored_axis(variable, given.shape[1]):
         axis[:, : given.shape[1]] = given
     elif stored and len(jets):

@@ -66,7 +66,7 @@ class JetClassifier(NetworkClassifier):
         if not isinstance(X, FileBackedJets):
             return read(flatten_jets(X))
         (inputs, found), schema = X._head(lambda jets: (read(jets), jets.constituents.schema))
-        X = X._reading_only({*inputs.particles, *schema.fields_read})
+        X = X._reading_only({"constituents": {*inputs.particles, *schema.fields_read}})
         streamed = StreamedInputs(X, lambda jets: read(jets)[0])
         return streamed if len(X) > X.buffer_size else streamed.load(), found
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from skjet._jets import FlatJets, as_jets, flatten_jets
-from skjet._jets.axis import UNTRUNCATED, axis_quantity, summed_axis
+from skjet._jets.axis import UNTRUNCATED, axis_quantity, raw_factor_prefix, summed_axis
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import offsets_from, ranges
 from skjet._jets.stream import FileBackedJets
@@ -117,5 +117,6 @@ def _with_fields(jets: FlatJets, fields: dict[str, list[str]]) -> FlatJets:
             values = torch.atan2(axis.pt, axis.pz).numpy()
         else:
             values = axis[quantity].numpy() if quantity else rng.random(len(jets))
+            values = values if raw_factor_prefix(name) is None else values / 10
         per_jet[name] = ak.to_layout(values.astype(np.float32))
     return FlatJets.of(jets.offsets, particles, per_jet)

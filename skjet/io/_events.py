@@ -1,6 +1,6 @@
 """From events × jets to jets, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,18 +8,28 @@ import awkward as ak
 import numpy as np
 
 from skjet._jets.containers import to_awkward
-from skjet._jets.convert import validate
 from skjet._jets.events import Events, jets_per_event, mark_events
 from skjet._jets.flat import offsets_from
+from skjet._jets.layouts import coffea, find_layout, generic
+from skjet._jets.layouts.layout import Layout, Reader, lengths
+from skjet._jets.layouts.memory import ArrayTable
+from skjet._jets.layouts.request import Request
 from skjet._jets.per_jet import per_jet_field
 from skjet._jets.stream import FileBackedJets
+from skjet._jets.validation import validate
 from skjet.io._file import positions
-from skjet.io._layouts import delphes, generic, nanoaod
-from skjet.io._layouts.layout import Layout, Reader, Request, lengths
-from skjet.io._tables.memory import ArrayTable
+from skjet.io._labels import with_weights
 
 
-def from_events(events: Any, collection: str | None = None) -> ak.Array:
+def from_events(
+    events: Any,
+    collection: str | None = None,
+    *,
+    other_collections: Mapping[str, str] | None = None,
+    keep: str | Sequence[str] = (),
+    momentum_unit: str | None = None,
+    length_unit: str | None = None,
+) -> ak.Array:
     """Turn events × jets × particles into canonical jets that remember where they came from.
 
     Each jet gets its ``event_index``, for ``groups=`` in a split, and its ``jet_index`` within the
@@ -28,9 +38,12 @@ def from_events(events: Any, collection: str | None = None) -> ak.Array:
 
     Parameters
     ----------
-    events : awkward array or dict of columns
+    events : awkward array, dict of columns or coffea's NanoEvents
     collection : str, optional
-        The particles, where there are several collections of them.
+        The jets, such as ``"FatJet"``, or the particles, where there are several collections.
+    other_collections, keep, momentum_unit, length_unit
+        As in :func:`open_jets`. Of NanoAOD, Delphes and EDM4hep, with their thousands of
+        columns, only the usual ones and those in ``keep`` ride along.
 
     Examples
     --------
@@ -40,18 +53,18 @@ def from_events(events: Any, collection: str | None = None) -> ak.Array:
     >>> X.event_index.tolist(), to_events(X, [0.1, 0.2, 0.3]).tolist()
     ([0, 0, 2], [[0.1, 0.2], [], [0.3]])
     """
-    array = to_awkward(events, None)
-    table, request = ArrayTable(array), Request(collection)
-    read = Reader(table, range(len(array)))
-    layout = (
-        delphes.recognise(table, request)
-        or nanoaod.recognise(table, request)
-        or _with_all_that_fits(table, request, read)
-    )
+    array = coffea.with_candidates(to_awkward(events, None))
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    request = Request(collection, other_collections or {}, {}, keep, momentum_unit, length_unit)
+    table = ArrayTable(array.layout)
+    layout, read = find_layout(table, request), Reader(table, range(len(array)))
+    if layout.jets is None:
+        raise ValueError("These are jets × particles already, which estimators take as they are.")
     counts = layout.jets_per_entry(read)
-    jets = layout.read(read, layout.particles)
-    jets = replace(jets, per_jet=jets.per_jet | positions(counts, 0))
-    jets = validate(jets, {name: layout.source_of(name) for name in jets.particles})
+    if layout.name == generic.NAME:
+        layout = _with_all_that_fits(layout, read, lengths(read(layout.jets)))
+    jets = with_weights(table, layout, "auto", request).read(read)
+    jets = validate(replace(jets, per_jet=jets.per_jet | positions(counts, 0)), layout.sources)
     return mark_events(jets, Events(counts, source=jets.counts.tobytes())).to_awkward()
 
 
@@ -100,15 +113,12 @@ def event_sizes(X: Any) -> np.ndarray | None:
     return None if any(x is None for x in fields) else jets_per_event(to_awkward(X, None))
 
 
-def _with_all_that_fits(table: ArrayTable, request: Request, read: Reader) -> Layout:
-    layout = generic.recognise(table, request)
-    if layout.jets is None:
-        raise ValueError("These are jets × particles already, which estimators take as they are.")
-    collections = generic.particle_collections(table)
-    own = next(list(c.values()) for c in collections.values() if layout.anchor in c.values())
-    counts = layout.jets_per_entry(read)
+def _with_all_that_fits(layout: Layout, read: Reader, counts: np.ndarray) -> Layout:
+    """With the events' single values, and the lists that have an item for each jet."""
+    table, per_jet = read.table, dict(layout.per_jet)
     for name in table.names:
         depth = table.depth(name)
-        if depth == 1 or (depth == 2 and np.array_equal(lengths(read(name)), counts)):
-            own.append(name)
-    return generic.recognise(table, replace(request, keep=own))
+        fits = depth == 1 or (depth == 2 and np.array_equal(lengths(read(name)), counts))
+        if fits and name not in layout.per_jet.values() and name not in layout.collections:
+            per_jet.setdefault(name, name)
+    return replace(layout, per_jet=per_jet)

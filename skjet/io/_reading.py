@@ -1,23 +1,24 @@
 """``read_jets`` and ``open_jets``."""
 
-import os
-from collections import Counter
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import awkward as ak
-import fsspec
 import numpy as np
 
-from skjet._jets.blocks import Blocks
+from skjet._expressions import Expression
+from skjet._jets.blocks import SKIP, Blocks
 from skjet._jets.events import Events
+from skjet._jets.fields import MASK
+from skjet._jets.flat import COLLECTION, BadJetsError, FlatJets
+from skjet._jets.layouts.request import Request
+from skjet._jets.per_jet import WEIGHT
 from skjet._jets.stream import FileBackedJets
-from skjet.io._file import JetFile, is_untyped
-from skjet.io._layouts.layout import LENGTH_UNITS, MOMENTUM_UNITS, Request
-
-Paths = str | os.PathLike | Sequence[str | os.PathLike]
+from skjet.io._file import Choices, JetFile, Scan, is_untyped
+from skjet.io._labels import Label
+from skjet.io._paths import Paths, Source, check_distinct, expand
 
 _BLOCKS_PER_BUFFER = 8
 _EAGER_BUFFER = 1 << 18
@@ -53,10 +54,13 @@ def open_jets(
     paths: Paths | Mapping[Any, Paths],
     collection: str | None = None,
     *,
-    fields: Mapping[str, str] | None = None,
+    other_collections: Mapping[str, str] | None = None,
+    fields: Mapping[str, str | None] | None = None,
     keep: str | Sequence[str] = (),
-    label: str | Sequence[str] | None = "auto",
+    label: Label = "auto",
     weight: str | None = "auto",
+    where: str | None = None,
+    errors: str = "raise",
     tree: str | None = None,
     momentum_unit: str | None = None,
     length_unit: str | None = None,
@@ -71,18 +75,25 @@ def open_jets(
         With a dict, its keys are the labels. A pattern's matches are taken in sorted order.
     collection : str, optional
         The jets, such as ``"FatJet"``, or the prefix of the particles' columns.
+    other_collections : dict, optional
+        The prefix of each further collection, by the name that it is to have: ``{"sv": "sv"}``.
     fields : dict, optional
         The column of each field, where the names are not recognised:
         ``{"pt": "trk_pt", "eta": "trk_eta", "phi": "trk_phi", "jet_mass": "m"}``.
-        The field ``"mask"`` is false for padding. With a whole momentum of the particles, only
-        their energy and the jet's momentum are still looked for; otherwise all that is recognised.
+        The field ``"mask"`` is false for padding, ``"sv.pt"`` belongs to the collection ``sv``,
+        and None leaves a field out.
     keep : str or sequence of str, default=()
         Further columns to read, by name or pattern.
-    label : str, list of str or None, default="auto"
-        A column, or one-hot columns.
+    label : str, list, dict or None, default="auto"
+        A column or expression; or one of those for each class, of which one is true for each jet.
     weight : str or None, default="auto"
-        The column that becomes ``X.weight``. If you name it, it is the default ``sample_weight``
-        of skjet's classifiers, scorers, reports and plots.
+        The column or expression that becomes ``X.weight``, the default ``sample_weight`` of
+        skjet's estimators, scorers, reports and plots.
+    where : str, optional
+        An expression that selects jets, such as ``"(jet_pt > 30) & (abs(jet_eta) < 2.4)"``.
+    errors : {"raise", "skip"}, default="raise"
+        With ``"skip"``, jets that are invalid or have no label are left out, and a warning
+        reports them. All jets are then read once, to find them.
     tree : str, optional
         The ROOT tree or HDF5 group, where there are several.
     momentum_unit : {"GeV", "MeV", "TeV"}, optional
@@ -98,83 +109,128 @@ def open_jets(
     X : FileBackedJets
     y : ndarray or None
     """
-    _check_unit("momentum_unit", momentum_unit, MOMENTUM_UNITS)
-    _check_unit("length_unit", length_unit, LENGTH_UNITS)
+    check_errors(errors)
     if not isinstance(buffer_size, Integral) or buffer_size < 1:
         raise ValueError(f"buffer_size must be a positive number of jets; got {buffer_size!r}.")
     keep = [keep] if isinstance(keep, str) else list(keep)
-    request = Request(collection, fields, keep, label, weight, tree, momentum_unit, length_unit)
+    request = Request(
+        collection, other_collections or {}, fields or {}, keep, momentum_unit, length_unit
+    )
     by_class = isinstance(paths, Mapping)
-    if by_class:
-        request = replace(request, label=None)
-    groups = paths.items() if isinstance(paths, Mapping) else [(None, paths)]
-    found = [(name, file) for name, group in groups for file in expand(group, storage_options)]
-    _check_distinct([_real_name(file) for _, file in found])
+    selection = None if where is None else Expression(where)
+    choices = Choices(request, None if by_class else label, weight, selection)
+    found = _sources(paths, tree, storage_options)
 
-    files: list[JetFile] = []
-    labels, n_events = [], 0
+    scans: list[Scan] = []
+    n_events = 0
     for name, source in found:
-        if len(found) > 1 and is_untyped(source.fs, source.path):
+        if len(found) > 1 and is_untyped(source):
             continue
-        file, y = JetFile.scan(source.fs, source.path, request, buffer_size // _BLOCKS_PER_BUFFER)
-        file.first_event, n_events = n_events, n_events + int(file.entry_edges[-1])
-        files.append(file)
-        labels.append(np.full(file.edges[-1], name) if by_class else y)
-        _check_agreement(files[0], file, labels[0], labels[-1])
-    if not files:
+        scan = JetFile.scan(source, choices, buffer_size // _BLOCKS_PER_BUFFER, n_events)
+        n_events += int(scan.file.entry_edges[-1])
+        scans.append(scan._replace(labels=np.full(scan.file.edges[-1], name)) if by_class else scan)
+        _check_agreement(scans[0], scans[-1])
+    if not scans:
         raise ValueError("All the files are empty.")
-    events = None
+    files, events = [scan.file for scan in scans], None
     if files[0].jets_per_event is not None:
         counts = np.concatenate([file.jets_per_event for file in files])
         events = Events(counts, source=repr([file.stamp for file in files]).encode())
     X = FileBackedJets(Blocks(files), int(buffer_size), events)
-    return X, None if labels[0] is None else np.concatenate(labels)
+
+    reports: list[str] = []
+    kept = np.concatenate(
+        [_labelled(scan, reports if errors == "skip" else None) for scan in scans]
+    )
+    X, y = X if kept.all() else X[kept], _joined_labels(scans)
+    if errors == "skip":
+        X = X._with(_selection=np.concatenate([n for n, _ in X._skipping(_weighed, reports)]))
+        report(reports)
+    return X, None if y is None else y if len(X) == len(y) else y[X._numbers()]
 
 
-def expand(
-    paths: Paths | Mapping[Any, Paths], storage_options: dict | None
-) -> list[fsspec.core.OpenFile]:
-    if isinstance(paths, Mapping):
-        return [file for group in paths.values() for file in expand(group, storage_options)]
-    patterns = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    files = []
-    for pattern in map(str, patterns):
-        filesystem, path = fsspec.url_to_fs(pattern, **storage_options or {})
-        if not (matches := [path] if filesystem.exists(path) else sorted(filesystem.glob(path))):
-            raise FileNotFoundError(f"No file matches {pattern!r}.")
-        files += [fsspec.core.OpenFile(filesystem, match) for match in matches]
-    return files
+def check_errors(errors: str) -> None:
+    if errors not in ("raise", "skip"):
+        raise ValueError(f"errors must be 'raise' or 'skip'; got {errors!r}.")
 
 
-def _real_name(file: fsspec.core.OpenFile) -> str:
-    return os.path.realpath(file.path) if "file" in file.fs.protocol else file.full_name
+def report(reports: list[str]) -> None:
+    if reports:
+        warnings.warn("\n".join(reports), stacklevel=3)
 
 
-def _check_unit(name: str, unit: str | None, known: Mapping[str, float]) -> None:
-    if unit is not None and unit not in known:
-        raise ValueError(f"{name} must be one of {list(known)}; got {unit!r}.")
+def _sources(
+    paths: Paths | Mapping[Any, Paths], tree: str | None, storage_options: dict | None
+) -> list[tuple[Any, Source]]:
+    """Each file, and its class if ``paths`` gives one."""
+    found = []
+    for name, group in paths.items() if isinstance(paths, Mapping) else [(None, paths)]:
+        if str(name).lower().endswith(".root") and not str(group).lower().count(".root"):
+            raise ValueError(
+                f"A dict maps each class to its files, not a file to its tree. Pass "
+                f"{f'{name}:{group}'!r}, or the file with tree={group!r}."
+            )
+        for source in expand(group, storage_options):
+            if tree and source.tree not in (None, tree):
+                raise ValueError(f"{source.url} names another tree than tree={tree!r}. Drop one.")
+            found.append((name, source._replace(tree=source.tree or tree)))
+    check_distinct([source for _, source in found])
+    return found
 
 
-def _check_distinct(names: list[str]) -> None:
-    if not names:
-        raise ValueError("No files were given. Pass a path, a pattern or a list of them.")
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
+def _labelled(scan: Scan, reports: list[str] | None) -> np.ndarray:
+    """Which jets are selected and have a label. Without ``reports``, all selected ones must."""
+    selected = np.ones(scan.file.edges[-1], bool) if scan.selected is None else scan.selected
+    if scan.labels is None or not (bad := selected & np.ma.getmaskarray(scan.labels)).any():
+        return selected
+    problem = (
+        f"The label of jet {bad.argmax()} is NaN or None, or it has one-hot labels of which not "
+        "exactly one is set."
+    )
+    if reports is None:
         raise ValueError(
-            f"{name} is listed {count} times, so its jets could be both trained and tested on. "
-            "Make the patterns distinct."
+            f"In {scan.file.path}: {problem} That holds for {bad.sum()} of {selected.sum()} jets. "
+            f"List all the classes in label=, or select jets with where=. {SKIP}"
         )
+    reports.append(f"Skipped {bad.sum()} of {selected.sum()} jets of {scan.file.path}. {problem}")
+    return selected & ~bad
 
 
-def _check_agreement(first: JetFile, file: JetFile, first_labels: Any, labels: Any) -> None:
-    def contents(file: JetFile, y: np.ndarray | None) -> set[str]:
+def _weighed(jets: FlatJets) -> None:
+    if WEIGHT in jets.per_jet and len(
+        rows := np.flatnonzero(~np.isfinite(jets.jet_column(WEIGHT)))
+    ):
+        raise BadJetsError(f"The weight of jet {rows[0]} is NaN, infinite or None.", rows)
+
+
+def _joined_labels(scans: list[Scan]) -> np.ndarray | None:
+    """``label_a`` in one file and ``label_A`` in another are one class, as are all such names."""
+    if scans[0].labels is None:
+        return None
+    y = np.concatenate([np.ma.getdata(scan.labels) for scan in scans if scan.labels is not None])
+    classes = sorted({name for scan in scans for name in scan.classes}, reverse=True)
+    spellings = {name.lower(): name for name in classes}
+    for name in set(classes) - set(spellings.values()):
+        y[y == name] = spellings[name.lower()]
+    return y
+
+
+def _check_agreement(first: Scan, scan: Scan) -> None:
+    def contents(scan: Scan) -> set[str]:
+        y = scan.labels
         kind = "no labels" if y is None else "text labels" if y.dtype.kind in "UO" else "labels"
-        return {*file.particle_fields, *file.jet_fields, kind} - {"mask"}
+        particles = {
+            field if name == COLLECTION else f"{name}.{field}"
+            for name, fields in scan.file.particle_fields.items()
+            for field in fields.keys() - {MASK}
+        }
+        rows = "rows of jets" if scan.file.jets_per_event is None else "rows of events"
+        return {*particles, *scan.file.jet_fields, kind, rows}
 
-    expected, found = contents(first, first_labels), contents(file, labels)
+    expected, found = contents(first), contents(scan)
     if expected != found:
         raise ValueError(
-            f"The files disagree: only {first.path} has {sorted(expected - found)}, and only "
-            f"{file.path} has {sorted(found - expected)}. Choose what they share with fields=, "
-            "label= or weight=None."
+            f"The files disagree: only {first.file.path} has {sorted(expected - found)}, and only "
+            f"{scan.file.path} has {sorted(found - expected)}. Leave those out, as with "
+            "fields={'charge': None}, label=None or weight=None."
         )

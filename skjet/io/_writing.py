@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,9 +12,11 @@ import uproot
 from joblib import Parallel, delayed
 from scipy.special import softmax
 
+from skjet._jets.flat import BadJetsError, FlatJets
 from skjet._utils.atomic import replacing
 from skjet.io._events import event_sizes, to_events
-from skjet.io._reading import Paths, expand, open_jets
+from skjet.io._paths import Paths, expand
+from skjet.io._reading import check_errors, open_jets, report
 from skjet.metrics._discriminant import class_scores
 
 _SUFFIXES = (".root", ".parquet")
@@ -68,12 +71,14 @@ def score_files(
     suffix: str = ".root",
     n_jobs: int | None = None,
     overwrite: bool = False,
+    errors: str = "raise",
     **options: Any,
 ) -> list[Path]:
     """Write the probabilities of each file's jets to ``<folder>/<name>_scores<suffix>``.
 
     The columns are ``score_<class>`` and, for working points, ``passes_<name>``, as
-    :func:`write_scores` lays them out. The files are shared out by joblib, so
+    :func:`write_scores` lays them out. A jet gets NaN, and passes nothing, if none of its particles
+    are stored, or if it is skipped or not selected. The files are shared out by joblib, so
     ``joblib.parallel_config(backend="dask")`` runs them on a Dask cluster.
 
     Parameters
@@ -84,6 +89,8 @@ def score_files(
     suffix : {".root", ".parquet"}, default=".root"
     n_jobs : int, optional
     overwrite : bool, default=False
+    errors : {"raise", "skip"}, default="raise"
+        With ``"skip"``, a warning reports the jets that are invalid or that the estimator refuses.
     **options
         For :func:`open_jets`, such as ``collection``.
 
@@ -92,9 +99,10 @@ def score_files(
     outputs : list of Path
         In the order of the inputs.
     """
-    inputs = [file.full_name for file in expand(paths, options.get("storage_options"))]
+    check_errors(errors)
+    inputs = expand(paths, options.get("storage_options"))
     folder = Path(folder).resolve()
-    outputs = [folder / f"{PurePosixPath(url).stem}_scores{suffix}" for url in inputs]
+    outputs = [folder / f"{PurePosixPath(file.path).stem}_scores{suffix}" for file in inputs]
     if len(set(outputs)) < len(outputs):
         raise ValueError(
             "Some files share a name. Score each source folder into a folder of its own."
@@ -103,27 +111,50 @@ def score_files(
         _check_output(output, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     options = {"label": None, "weight": None} | options
-    Parallel(n_jobs)(
-        delayed(_score_file)(estimator, url, output, options)
-        for url, output in zip(inputs, outputs, strict=True)
+    reports = Parallel(n_jobs)(
+        delayed(_score_file)(estimator, file.url, output, errors == "skip", options)
+        for file, output in zip(inputs, outputs, strict=True)
     )
+    report([line for lines in reports for line in lines])
     return outputs
 
 
-def _score_file(estimator: Any, url: str, output: Path, options: dict[str, Any]) -> None:
+def _score_file(
+    estimator: Any, url: str, output: Path, skip: bool, options: dict[str, Any]
+) -> list[str]:
     X, _ = open_jets(url, **options)
-    classes, passes = estimator.classes_, {}
-    if not len(X):
-        probabilities = np.empty((0, len(classes)))
-        passes = {name: np.empty(0, bool) for name in getattr(estimator, "thresholds_", ())}
-    elif hasattr(estimator, "passes"):
-        logits = class_scores(estimator, X)  # once, for both
-        probabilities, passes = softmax(logits, axis=1), estimator._passes(X, logits)
-    else:
-        probabilities = estimator.predict_proba(X)
-    scores = {f"score_{name}": p for name, p in zip(classes, probabilities.T, strict=True)}
-    scores |= {f"passes_{name}": passed for name, passed in passes.items()}
-    write_scores(output, X, scores, overwrite=True)
+    everything = X._with(_selection=range(X.blocks.edges[-1]))
+    reports: list[str] = []
+    columns = {f"score_{name}": np.full(len(everything), np.nan) for name in estimator.classes_}
+    if hasattr(estimator, "passes"):
+        columns |= {f"passes_{n}": np.zeros(len(everything), bool) for n in estimator.thresholds_}
+    for numbers, (rows, scores) in X._skipping(
+        partial(_scores, estimator), reports if skip else None
+    ):
+        for name, values in scores.items():
+            columns[name][numbers[rows]] = values
+    write_scores(output, everything, columns, overwrite=True)
+    return reports
+
+
+def _scores(estimator: Any, jets: FlatJets) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The rows of the jets that have any particles, and their columns."""
+    rows = np.flatnonzero(sum(collection.counts for collection in jets.collections.values()))
+    if not len(rows):
+        return rows, {}
+    X, passes = jets.take(rows).to_awkward(), {}
+    try:
+        if hasattr(estimator, "passes"):
+            logits = class_scores(estimator, X)  # once, for both
+            probabilities, passes = softmax(logits, axis=1), estimator._passes(X, logits)
+        else:
+            probabilities = estimator.predict_proba(X)
+    except ValueError as error:
+        if (bad := BadJetsError.of(error)) is None:
+            raise
+        raise bad.among(rows) from error
+    scores = {f"score_{n}": p for n, p in zip(estimator.classes_, probabilities.T, strict=True)}
+    return rows, scores | {f"passes_{name}": np.asarray(passed) for name, passed in passes.items()}
 
 
 def _absent(dtype: np.dtype) -> np.generic:

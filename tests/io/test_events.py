@@ -71,7 +71,7 @@ def test_nanoaod(jets, tmp_path, puppi, names, rntuple):
         flat(found.constituents.d0).tolist() == (5.0 * flat(jets.constituents.charge != 0)).tolist()
     )
     assert y.tolist() == list(range(8))
-    assert found.event_index.tolist() == found.weight.tolist() == [1, 1, 2, 4, 4, 4, 5, 5]
+    assert found.event_index.tolist() == found.genWeight.tolist() == [1, 1, 2, 4, 4, 4, 5, 5]
     assert found.jet_index.tolist() == [0, 1, 0, 0, 1, 2, 0, 1]
 
 
@@ -236,7 +236,7 @@ def test_delphes_constituents_are_all_found_and_only_those_without_momentum_drop
     path = data_file("public/events_delphes_example.root")
     files, _ = open_jets(path, "JetPUPPIAK8")
     with files.blocks.files[0].open() as opened:
-        pt = opened.jets(0, ["pt"]).particles["pt"]
+        pt = opened.jets(0, {"constituents": ["pt"]}).particles["pt"]
     assert (len(pt), (pt == 0).sum()) == (909, 137)  # PUPPI has weighted these away
     X = files.load()
     np.testing.assert_allclose(ak.sum(momenta(X), axis=1).pt, X.jet_pt, rtol=1e-4)

@@ -302,7 +302,7 @@ class TestFilesAsUsersSaveThem:
         assert ((labels == "top").tolist(), jets.weight.tolist()) == (y.tolist(), (y + 1).tolist())
         assert jets.run.tolist() == jets.event_index.tolist() == np.arange(48).repeat(2).tolist()
         with pytest.raises(ValueError, match="weight is ambiguous"):
-            read_jets(write_hdf5(tmp_path / "b", columns | {"genWeight": np.ones(48)}))
+            read_jets(write_hdf5(tmp_path / "b", columns | {"weight": np.ones(48)}))
 
     def test_other_objects_never_stand_in_for_the_constituents(self, particles, tmp_path):
         vertices = {name.replace("part", "sv"): x[:, :2] for name, x in particles.items()}
@@ -313,19 +313,19 @@ class TestFilesAsUsersSaveThem:
             > 2
         )
         del particles["part_py"]
-        for columns, message in ((particles | vertices, "part_py"), (vertices, "collection='sv'")):
+        for columns, message in ((particles | vertices, "part_py"), (vertices, "other objects")):
             with pytest.raises(ValueError, match=message):
                 read_jets(write_root(tmp_path / "b", columns))
 
-    def test_labels_are_not_guessed(self, particles, y, tmp_path):
+    def test_labels_are_not_guessed(self, X, particles, y, tmp_path):
         with pytest.raises(ValueError, match="label is ambiguous"):
             read_jets(
                 write_root(tmp_path / "a", particles | {"label": y, "label_b": y, "label_c": 1 - y})
             )
-        jets, labels = read_jets(
-            write_root(tmp_path / "b", particles | {"pt": y + 1.0, "y": y, "phi": y})
-        )
-        assert (labels, jets.jet_y.tolist()) == (None, y.tolist())
+        jet = ak.sum(writers.momenta(X), axis=1)
+        axis = {"pt": jet.pt, "y": jet.rapidity, "phi": jet.phi}
+        jets, labels = read_jets(write_root(tmp_path / "b", particles | axis))
+        assert (labels, jets.jet_y.tolist()) == (None, jet.rapidity.tolist())
 
     def test_a_partial_mapping_adds_to_what_is_recognised(self, particles, y, tmp_path):
         path = write_root(tmp_path / "a", particles | {"msd": y * 1e3, "ip": particles["part_px"]})

@@ -12,7 +12,7 @@ from skorch.callbacks import Callback
 import skjet
 from skjet._training import net
 from skjet.io import open_jets, read_jets
-from skjet.io._tables import Table
+from skjet.io._tables import FileTable as Table
 from skjet.metrics import make_rejection_scorer
 from skjet.pretrained import JETCLASS_CLASSES
 from tests.classifiers.taggers import TAGGERS, make_tagger

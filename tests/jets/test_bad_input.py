@@ -30,8 +30,8 @@ CASES = {
         "ambiguous.*disagree in jet 1",
     ),
     "two collections": (
-        jets() | {n.replace("part", "sv"): v for n, v in jets().items()},
-        "ambiguous which collection.*collection='part'",
+        jets() | {n.replace("part", "trk"): v for n, v in jets().items()},
+        "not certain which collection.*collection='part'",
     ),
     "unequal": (jets(py=[[0], [0]]), "jet 1, 'part_py' has 1 entries but 'part_px' has 2"),
     "unequal columns": (jets(py=[[0]]), "one entry per jet"),

@@ -81,7 +81,7 @@ def test_the_axis_is_stored_only_when_it_is_whole():
     ("name", "size"), [("kin", 7), ("kinpid", 13), ("kinpid_full", 13), ("full", 17)]
 )
 def test_sets_have_their_published_sizes(name, size):
-    X = one_particle_each(pdgId=[211], d0val=[0.5], d0Err=[3.0], dz=[0.0], dz_err=[-1.0])
+    X = one_particle_each(pdgId=[211], d0val=[0.5], d0Err=[3.0], dz=[0.0], dz_err=[0.0])
     names = JetConstituentFeaturizer(name).get_feature_names_out()
     assert features(X, name).shape == (1, len(names)) == (1, size)
     if name == "full":

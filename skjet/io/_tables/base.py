@@ -1,41 +1,43 @@
-"""What every container format offers."""
+"""What every file format offers."""
 
-import difflib
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from skjet._jets.layouts.table import ContentError, Table
 
-class ContentError(ValueError):
-    """The file is sound, but does not hold what was asked for."""
+
+class UnsupportedColumnError(ContentError):
+    """The file is sound, but this column is of a kind that cannot be read."""
 
 
 @contextmanager
-def decoding() -> Iterator[None]:
+def decoding(what: str = "It") -> Iterator[None]:
     try:
         yield
-    except (ContentError, MemoryError):
+    except (ContentError, MemoryError, ImportError, PermissionError, ConnectionError, TimeoutError):
         raise
     except Exception as error:  # each library has several kinds for a damaged file
-        reason = str(error).strip().split("\n")[0]
         raise ValueError(
-            f"It is truncated or damaged ({type(error).__name__}: {reason}). Copy it again."
+            f"{what} cannot be decoded ({reason_of(error)}). If its own library cannot read it "
+            "either, the file is truncated or damaged: copy it again."
         ) from error
 
 
-class Table(ABC):
-    """Columns whose first axis is the entry. Nested fields are named ``outer.inner``."""
+def reason_of(error: Exception) -> str:
+    first_line = str(error).strip().split("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
 
-    names: list[str]
-    #: Whether reading can start only at a boundary, or else where the last read ended.
+
+class FileTable(Table):
+    #: Whether it is cheap to start reading only at a boundary, or where the last read ended.
     sequential = False
-
-    @abstractmethod
-    def length(self, name: str) -> int: ...
+    #: The library's errors for a column that it has no way to read.
+    unsupported: tuple[type[Exception], ...] = (NotImplementedError,)
 
     @abstractmethod
     def boundaries(self, name: str) -> np.ndarray:
@@ -45,46 +47,52 @@ class Table(ABC):
     def _read(self, name: str, entries: range) -> Any: ...
 
     def read(self, name: str, entries: range) -> Any:
-        """A NumPy or an awkward array."""
-        with decoding():
-            values = self._read(name, entries)
+        with decoding(f"Its column {name!r}"):
+            try:
+                values = self._read(name, entries)
+            except self.unsupported as error:
+                raise UnsupportedColumnError(
+                    f"Its column {name!r} is of a type that cannot be read ({reason_of(error)}). "
+                    "Leave it out, or write it as plain numbers."
+                ) from error
         # A column of shape (entries, 1) is one number for each, as HDF5 files often have it.
         return (
             values[:, 0] if isinstance(values, np.ndarray) and values.shape[1:] == (1,) else values
         )
 
     def depth(self, name: str) -> int:
-        """1 for a number in each entry, 2 for a list, 3 for lists of lists."""
         if name not in self._depths:
-            self._depths[name] = self.read(name, range(min(1, self.length(name)))).ndim
+            try:
+                self._depths[name] = self.read(name, range(0)).ndim
+            except UnsupportedColumnError:
+                self._depths[name] = 0
         return self._depths[name]
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release what the library holds. The file itself is the caller's."""
-
-    def find(self, *spellings: str) -> str | None:
-        """The first of these columns that is there, in any letter case."""
-        for spelling in spellings:
-            if spelling in self._exact:
-                return spelling
-            if spelling.lower() in self._lowered:
-                return self._lowered[spelling.lower()]
-        return None
-
-    def require(self, *spellings: str) -> str:
-        if (name := self.find(*spellings)) is None:
-            similar = difflib.get_close_matches(spellings[0], self.names, 8, 0.4)
-            raise ContentError(f"It has no column {spellings[0]!r}. The closest are {similar}.")
-        return name
 
     @cached_property
     def _depths(self) -> dict[str, int]:
         return {}
 
-    @cached_property
-    def _exact(self) -> set[str]:
-        return set(self.names)
 
-    @cached_property
-    def _lowered(self) -> dict[str, str]:
-        return {name.lower(): name for name in self.names}
+class Pieces:
+    """Keeps the pieces last decoded, so that a large one is not decoded again for each read."""
+
+    def __init__(self) -> None:
+        self._held: dict[Hashable, tuple[int, int, Any]] = {}
+
+    def read(
+        self, key: Hashable, entries: range, edges: np.ndarray, decode: Callable[[int, int], Any]
+    ) -> Any:
+        """``edges`` are the entries at which pieces begin, and at which the last one ends."""
+        if not entries:
+            return decode(0, 0)
+        start, stop, values = self._held.pop(key, (0, 0, None))
+        if not start <= entries.start < entries.stop <= stop:
+            start = int(edges[np.searchsorted(edges, entries.start, "right") - 1])
+            stop = int(edges[np.searchsorted(edges, entries.stop)])
+            del values
+            values = decode(start, stop)
+        self._held[key] = start, stop, values
+        return values[entries.start - start : entries.stop - start]

@@ -11,7 +11,8 @@ import h5py
 import hdf5plugin  # registers Blosc and the other compression filters  # noqa: F401
 import numpy as np
 
-from skjet.io._tables.base import ContentError, Table
+from skjet._jets.layouts.table import ContentError
+from skjet.io._tables.base import FileTable, Pieces
 
 _TEXT_OPCODES = ("STRING", "BINSTRING", "SHORT_BINSTRING", "UNICODE", "BINUNICODE")
 
@@ -24,14 +25,14 @@ class _Column(NamedTuple):
     pickled: bool = False
 
 
-class Hdf5Table(Table):
+class Hdf5Table(FileTable):
     def __init__(self, file: IO[bytes], tree: str | None) -> None:
         self._file = h5py.File(file, "r")
         if tree is not None and not isinstance(self._file.get(tree), h5py.Group):
             raise ContentError(f"It has no group {tree!r}, only {list(self._file)}. Correct tree=.")
         self._columns = _group_columns(self._file[tree or "/"])
         self.names = list(self._columns)
-        self._last: tuple[str, range, np.ndarray] | None = None
+        self._pieces = Pieces()
 
     def length(self, name: str) -> int:
         return len(self._column(name).dataset)
@@ -51,9 +52,11 @@ class Hdf5Table(Table):
     def _read(self, name: str, entries: range) -> Any:
         dataset, selection, categories, _ = self._column(name)
         # The columns of a compound dataset are compressed together.
-        if self._last is None or self._last[:2] != (dataset.name, entries):
-            self._last = dataset.name, entries, dataset[entries.start : entries.stop]
-        values = self._last[2]
+        edges = np.array([entries.start, entries.stop])
+        if dataset.chunks and dataset.id.get_create_plist().get_nfilters():
+            rows = dataset.chunks[0]
+            edges = np.array([entries.start // rows * rows, -(-entries.stop // rows) * rows])
+        values = self._pieces.read(dataset.name, entries, edges, lambda a, b: dataset[a:b])
         for index in selection:
             values = values[index]
         if categories is not None:
@@ -61,7 +64,7 @@ class Hdf5Table(Table):
                 raise ContentError(f"{name!r} has missing values. Drop or fill them.")
             values = categories["values"][values]
         if h5py.check_string_dtype(values.dtype):
-            return np.strings.decode(values.astype("S"))
+            return np.strings.decode(values.astype("S"), "utf-8")
         if (item := h5py.check_vlen_dtype(values.dtype)) is not None:
             content = np.concatenate([np.empty(0, item), *values])
             return ak.unflatten(content, np.array([len(row) for row in values], np.int64))

@@ -7,7 +7,8 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from skjet.io._tables.base import ContentError, Table
+from skjet._jets.layouts.table import ContentError
+from skjet.io._tables.base import FileTable, Pieces
 
 
 class _Member(NamedTuple):
@@ -18,15 +19,18 @@ class _Member(NamedTuple):
     dtype: np.dtype
 
 
-class NpzTable(Table):
+class NpzTable(FileTable):
     sequential = True
 
     def __init__(self, file: IO[bytes], tree: str | None) -> None:
         archive = zipfile.ZipFile(file)
         names = [name for name in archive.namelist() if name.endswith(".npy")]
+        if not names:
+            raise ContentError("It is a zip archive without NumPy arrays. Unpack it first.")
         members = {name.removesuffix(".npy"): _member(archive.open(name)) for name in names}
         self._members = {name: member for name, member in members.items() if member.shape}
         self.names = list(self._members)
+        self._pieces = Pieces()
 
     def length(self, name: str) -> int:
         return self._members[name].shape[0]
@@ -39,8 +43,12 @@ class NpzTable(Table):
         if dtype.hasobject:
             raise ContentError(f"{name!r} is pickled. Save it as a zero-padded array of numbers.")
         if fortran_order:  # its rows are not contiguous
-            file.seek(0)
-            return npy.read_array(file)[entries.start : entries.stop]
+
+            def decode(start: int, stop: int) -> np.ndarray:
+                file.seek(0)
+                return npy.read_array(file) if stop else np.empty((0, *shape[1:]), dtype)
+
+            return self._pieces.read(name, entries, np.array([0, shape[0]]), decode)
         row_bytes = math.prod(shape[1:]) * dtype.itemsize
         file.seek(start + entries.start * row_bytes)
         values = np.frombuffer(file.read(len(entries) * row_bytes), dtype)

@@ -1,5 +1,6 @@
 """Parquet, read page by page so that a huge row group needs no more memory than a small one."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import IO, Any
@@ -10,20 +11,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skjet._jets.flat import offsets_from
-from skjet.io._tables.base import Table
+from skjet.io._tables.base import FileTable
 
 _LIST_LEVEL = re.compile(r"\.list\.(item|element)(?=\.|$)")
 _MIN_BATCH_ROWS, _BUFFER_BYTES = 256, 1 << 18
 
 
-class ParquetTable(Table):
+class ParquetTable(FileTable):
     sequential = True
 
     def __init__(self, file: IO[bytes], tree: str | None) -> None:
         self._file = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         metadata = self._file.metadata
         paths = [self._file.schema.column(i).path for i in range(metadata.num_columns)]
-        self._paths = {_LIST_LEVEL.sub("", path): path for path in paths}
+        self._paths = {_LIST_LEVEL.sub("", path).removeprefix("."): path for path in paths}
         self.names = list(self._paths)
         groups = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
         self._starts = offsets_from(np.array(groups, np.int64))
@@ -32,6 +33,19 @@ class ParquetTable(Table):
 
     def length(self, name: str) -> int:
         return int(self._starts[-1])
+
+    def parameter(self, name: str, key: str) -> Any:
+        metadata = self._file.schema_arrow.metadata or {}
+        found = [
+            item.get("RecordArray") for item in json.loads(metadata.get(b"ak:parameters", "[]"))
+        ]
+        found = [] if name else found
+        node = json.loads(metadata.get(b"awkward_array_metadata", "{}")).get(name)
+        while node:  # down through the lists
+            found.append(node["node_parameters"])
+            is_list = node["node_type"] != "RecordArray"
+            node = node.get("subfield_metadata", [None])[0] if is_list else None
+        return next((parameters[key] for parameters in found if key in (parameters or ())), None)
 
     def boundaries(self, name: str) -> np.ndarray:
         return self._starts

@@ -6,17 +6,20 @@ import awkward as ak
 import numpy as np
 
 from skjet._jets.fields import is_truth
-from skjet.io._layouts.layout import (
+from skjet._jets.flat import COLLECTION
+from skjet._jets.layouts.layout import (
     Column,
+    Group,
     Layout,
+    Offer,
     Reader,
-    Request,
-    choose_collection,
+    choose_jets,
     flat,
     lengths,
 )
-from skjet.io._layouts.links import Links, linked
-from skjet.io._tables import Table
+from skjet._jets.layouts.links import Links, linked
+from skjet._jets.layouts.request import Request
+from skjet._jets.layouts.table import Table
 
 # The branches that a jet's constituents can come from, together.
 _FAMILIES = (
@@ -47,36 +50,44 @@ def recognise(table: Table, request: Request) -> Layout | None:
         for name in table.names
         if name.partition(".")[2] in ("Constituents", "Constituents.refs")
     }
-    if not references:
+    references = {jet: name for jet, name in references.items() if table.find(f"{jet}.PT")}
+    if not references or not any(name.endswith(".fUniqueID") for name in table.names):
         return None
-    jet = choose_collection(
+    if request.other_collections:
+        raise ValueError("Delphes' jets have only their constituents. Drop other_collections=.")
+    jet = choose_jets(
         request.collection, list(references), [name for name in references if not is_truth(name)]
     )
     jet_pt = table.require(f"{jet}.PT")
-    family = _family(table, references[jet], jet_pt)
-    links = partial(_links, references[jet], family)
     per_jet: dict[str, Column] = {
         f"jet_{name.lower()}": table.require(f"{jet}.{name}")
         for name in ("PT", "Eta", "Phi", "Mass")
     }
-    leaves = dict(_LEAVES)
-    for column in request.kept(table):
-        branch, _, leaf = column.partition(".")
-        if branch in family and not any(leaf in known for known in leaves.values()):
-            leaves[leaf] = (leaf,)
-        elif branch not in family and column not in per_jet.values():
-            per_jet[column] = partial(_first, column) if branch == "Event" else column
-    particles: dict[str, Column] = {}
-    for name, spellings in leaves.items():
+    main = _constituents(table, references[jet], _family(table, references[jet], jet_pt))
+    # These are lists of one item.
+    adapted: dict[str, Column] = {
+        n: partial(_first, n) for n in table.names if n.startswith("Event.")
+    }
+    return Layout("Delphes", {COLLECTION: main}, per_jet, jets=jet_pt, adapted=adapted, linked=True)
+
+
+def _constituents(table: Table, references: str, family: list[str]) -> Group:
+    links, vertex_z = partial(_links, references, family), table.find("Vertex.Z")
+    known = {leaf for spellings in _LEAVES.values() for leaf in spellings}
+    leaves = [n.partition(".")[2] for n in table.names if n.partition(".")[0] in family]
+    offered: dict[str, Offer] = {}
+    usual = []
+    for name, spellings in (
+        _LEAVES | {leaf: (leaf,) for leaf in leaves if leaf not in known}
+    ).items():
         find = table.require if name in _REQUIRED else table.find
         columns = [find(*(f"{branch}.{leaf}" for leaf in spellings)) for branch in family]
-        if any(columns):
-            values = partial(_values, name, family, columns, table.find("Vertex.Z"))
-            particles[name] = partial(linked, links, values)
-    if weight := table.find("Event.Weight"):
-        per_jet["weight"] = partial(_first, weight)
-    anchor = f"{family[0]}.fUniqueID"
-    return Layout("Delphes", anchor, particles, per_jet, units=request.units(), jets=jet_pt)
+        offer = Offer(
+            name, partial(linked, links, partial(_values, name, family, columns, vertex_z))
+        )
+        offered |= {column: offer for column in columns if column}
+        usual += [column for column in columns if column and name in _LEAVES]
+    return Group(family[0], f"{family[0]}.fUniqueID", offered, tuple(usual))
 
 
 def _family(table: Table, references: str, jet_pt: str) -> list[str]:
