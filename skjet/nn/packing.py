@@ -214,9 +214,19 @@ def to_device(x: Tensor, device: torch.device) -> Tensor:
     return (x.pin_memory() if device.type == "cuda" else x).to(device, non_blocking=True)
 
 
+def is_traced(x: Tensor) -> bool:
+    """Whether torch.compile or torch.export is recording this very thread's work on ``x``."""
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    # This flag alone is also set while another thread exports.
+    return torch.compiler.is_compiling() and (
+        type(x) is not Tensor or torch.overrides.has_torch_function((x,))
+    )
+
+
 def constant(values: Sequence[Any], like: Tensor) -> Tensor:
     """Numbers as a tensor of the dtype of ``like``, on its device."""
-    if torch.compiler.is_compiling():
+    if is_traced(like):
         return torch.tensor(values, dtype=like.dtype, device=like.device)
     return to_device(torch.tensor(values, dtype=like.dtype), like.device)
 

@@ -1,3 +1,5 @@
+from threading import Thread
+
 import numpy as np
 import torch
 from hypothesis import given
@@ -32,3 +34,17 @@ def test_padding_and_pooling_respect_jet_boundaries(counts):
     assert segment_sum(x, packing)[:, 0].tolist() == expected
     assert torch.cat([group.sum((1, 2)) for group in packing.pad(x)]).tolist() == expected
     assert torch.equal(packing.unpad(packing.pad(x)), x)
+
+
+def test_an_export_in_another_thread_does_not_change_how_ties_are_broken():
+    points, packing, found = torch.zeros(40, 2), Packing.from_counts(torch.tensor([40])), []
+
+    class Waiting(torch.nn.Module):
+        def forward(self, x):
+            thread = Thread(target=lambda: found.append(nearest_neighbors(points, packing, 3)))
+            thread.start()
+            thread.join()
+            return x + 1
+
+    torch.export.export(Waiting(), (torch.ones(2),))
+    assert found[0][3:].tolist() == [[0, 1, 2]] * 37

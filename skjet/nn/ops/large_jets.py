@@ -7,7 +7,7 @@ from torch import Tensor
 
 from skjet.nn.ops.reference import stacks
 from skjet.nn.ops.registry import implements
-from skjet.nn.packing import Packing
+from skjet.nn.packing import Packing, is_traced
 from skjet.nn.padded import PaddedPacking
 
 _CPU_TILE_PAIRS = 1 << 18
@@ -18,7 +18,7 @@ _ACCELERATOR_TILE_PAIRS = 1 << 22
 def embed_pairs(
     features: Callable[[Tensor, Tensor], Tensor], packing: Packing, stack: stacks.Stack
 ) -> Tensor | None:
-    if torch.compiler.is_compiling() or isinstance(packing, PaddedPacking):
+    if is_traced(packing.counts) or isinstance(packing, PaddedPacking):
         return None
     size = _CPU_TILE_PAIRS if packing.counts.is_cpu else _ACCELERATOR_TILE_PAIRS
     if packing.n_pairs <= size:

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from skjet.nn.ops.reference.dense import ACTIVATIONS
+from skjet.nn.packing import is_traced
 
 _MIN_ROWS = 32  # below this the call costs more than it saves
 TILE_MULTIPLE = 64
@@ -15,7 +16,7 @@ _IMAGES = 16  # with fewer images in a batch, torch keeps a 1×1 convolution fro
 def routes_apply(x: Tensor) -> bool:
     """Whether the CPU routes apply. ``torch.backends.mkldnn.enabled = False`` turns them off."""
     return (
-        not torch.compiler.is_compiling()
+        not is_traced(x)
         and x.is_cpu
         and x.dtype == torch.float32
         and torch.backends.mkldnn.is_available()

@@ -6,13 +6,13 @@ from torch import Tensor
 from skjet._utils.limits import MAX_PARTICLES
 from skjet.nn.ops.reference import graphs
 from skjet.nn.ops.registry import implements
-from skjet.nn.packing import Packing
+from skjet.nn.packing import Packing, is_traced
 from skjet.nn.padded import PaddedPacking
 
 
 @implements(graphs.nearest_neighbors, "cpu")
 def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor | None:
-    if torch.compiler.is_compiling() or not points.is_cpu or isinstance(packing, PaddedPacking):
+    if is_traced(points) or not points.is_cpu or isinstance(packing, PaddedPacking):
         return None
     return graphs.neighbors_by(_smallest, points, packing, k)
 
