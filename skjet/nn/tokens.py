@@ -53,7 +53,8 @@ def without_tokens(x: Tensor, batch: JetBatch, n_extra: int) -> Tensor:
 
 def _in_own_columns(batch: JetBatch, n_features: Mapping[str, int]) -> Tensor:
     check_collections(list(n_features), batch)
-    parts, before, total = [], 0, count_columns(n_features)
+    parts: list[Tensor] = []
+    before, total = 0, count_columns(n_features)
     for n, collection in zip(n_features.values(), batch.collections.values(), strict=True):
         energy = collection["E"][:, None]
         columns = [torch.ones_like(energy)] if parts else []
