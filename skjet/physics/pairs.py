@@ -34,8 +34,13 @@ def _ln(x: Tensor) -> Tensor:
     return x.clamp(min=FLOOR).log()
 
 
+def _root(x: Tensor) -> Tensor:
+    """The square root, with a finite gradient at a self-pair's zero."""
+    return x.clamp(min=torch.finfo(x.dtype).tiny).sqrt()
+
+
 def _delta(a: Side, b: Side) -> Tensor:
-    return torch.sqrt((a.rapidity - b.rapidity) ** 2 + kinematics.delta_phi(a.phi, b.phi) ** 2)
+    return _root((a.rapidity - b.rapidity) ** 2 + kinematics.delta_phi(a.phi, b.phi) ** 2)
 
 
 def _dot(a: Side, b: Side) -> Tensor:
@@ -48,7 +53,7 @@ def _cos_angle(a: Side, b: Side) -> Tensor:
 
 def _sin_angle(a: Side, b: Side) -> Tensor:
     cross = (a.py * b.pz - a.pz * b.py, a.pz * b.px - a.px * b.pz, a.px * b.py - a.py * b.px)
-    return (torch.sqrt(cross[0] ** 2 + cross[1] ** 2 + cross[2] ** 2) / (a.p * b.p)).clamp(max=1)
+    return (_root(cross[0] ** 2 + cross[1] ** 2 + cross[2] ** 2) / (a.p * b.p)).clamp(max=1)
 
 
 PAIR_FEATURES: dict[str, PairFormula] = {

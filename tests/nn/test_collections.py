@@ -1,5 +1,7 @@
 """Every backbone on two collections, of which any may be empty."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from onnxruntime import InferenceSession
@@ -169,3 +171,20 @@ def test_an_onnx_graph_serves_other_sizes_and_an_absent_collection(name):
         jets = RandomJets(**counts)
         found = torch.from_numpy(session.run(None, feeds_of(jets))[0])
         torch.testing.assert_close(found, backbone(jets.packed()).jet, atol=1e-4, rtol=1e-4)
+
+
+def test_gradients_reach_the_momenta_through_the_pair_features():
+    backbone, batch = make_backbone("part"), RandomJets(pf=[5, 3], sv=[1, 0]).packed()
+
+    def loss(batch, shift):
+        tracks = batch.collections["pf"]
+        moved = replace(tracks, tensors=tracks.tensors | {"px": tracks["px"] + shift})
+        return backbone(replace(batch, collections=batch.collections | {"pf": moved})).jet[0, 0]
+
+    shift = torch.zeros(8, requires_grad=True)
+    (found,) = torch.autograd.grad(loss(batch, shift), shift)
+    backbone.double()
+    steps = 1e-6 * torch.eye(8, dtype=torch.float64)
+    expected = torch.stack([loss(batch.double(), s) - loss(batch.double(), -s) for s in steps])
+    torch.testing.assert_close(found.double(), expected.detach() / 2e-6, rtol=1e-2, atol=1e-6)
+    assert found.abs().max() > 1e-4
