@@ -15,6 +15,7 @@ import yaml
 import skjet
 from benchmarks import samples
 from benchmarks.timing import hardware, in_new_process, peak_megabytes, print_header, print_row
+from skjet._estimators.examples import Given
 from skjet._training import data, heap
 from skjet.io import open_jets
 from skjet.physics.features import FEATURE_SETS, PUBLISHED_SCALING
@@ -56,9 +57,10 @@ def skjet_loader(folder, features, cores):
     featurizer, net = skjet.JetConstituentFeaturizer(features), skjet.ParticleNetClassifier()
     start, seen = time.perf_counter(), 0
     X, y = open_jets(folder / "*")
-    inputs, _ = net._read(featurizer.transform(X), "X", None, net._architecture())
+    X = featurizer.transform(X)
+    inputs = net._read(X, "X", net._describe(Given(X, y, np.ones(len(y))), None), {})
     classes, sizes = np.unique(y, return_inverse=True)[1], data.batch_sizes(len(y), BATCH)
-    examples = data.Examples(inputs, np.arange(len(y)), classes, np.ones(len(y), "f4"))
+    examples = data.Examples(inputs, np.arange(len(y)), classes, np.ones(len(y), "f4"), classes)
     with heap.reusing_memory():
         for window in inputs.shuffled(examples, sizes[None], 0, [0], 0):
             for rows in window.batches():

@@ -8,14 +8,21 @@ from . import nn as nn
 from . import plotting as plotting
 from . import preprocessing as preprocessing
 from . import pretrained as pretrained
+from . import regressors as regressors
+from . import tasks as tasks
+from ._estimators.base import NetworkEstimator as NetworkEstimator
+from ._estimators.further_outputs import predict_quantiles as predict_quantiles
+from ._estimators.further_outputs import predict_tasks as predict_tasks
 from ._jets import as_jets as as_jets
 from ._jets.variables import jet_variable as jet_variable
 from ._model_file import load as load
 from ._model_file import save as save
 from ._training.net import StopTraining as StopTraining
 from .classifiers import EFNClassifier as EFNClassifier
+from .classifiers import GN2Classifier as GN2Classifier
 from .classifiers import LGATrSlimClassifier as LGATrSlimClassifier
 from .classifiers import LorentzNetClassifier as LorentzNetClassifier
+from .classifiers import ModuleClassifier as ModuleClassifier
 from .classifiers import ParTClassifier as ParTClassifier
 from .classifiers import ParticleNetClassifier as ParticleNetClassifier
 from .classifiers import ParticleNetLiteClassifier as ParticleNetLiteClassifier
@@ -32,5 +39,16 @@ from .preprocessing import JetConstituentFeaturizer as JetConstituentFeaturizer
 from .preprocessing import JetImager as JetImager
 from .preprocessing import JetObservables as JetObservables
 from .preprocessing import PairwiseInteractionEncoder as PairwiseInteractionEncoder
+from .regressors import EFNRegressor as EFNRegressor
+from .regressors import GN2Regressor as GN2Regressor
+from .regressors import LGATrSlimRegressor as LGATrSlimRegressor
+from .regressors import LorentzNetRegressor as LorentzNetRegressor
+from .regressors import ModuleRegressor as ModuleRegressor
+from .regressors import ParticleNetLiteRegressor as ParticleNetLiteRegressor
+from .regressors import ParticleNetRegressor as ParticleNetRegressor
+from .regressors import ParTRegressor as ParTRegressor
+from .regressors import PCNNRegressor as PCNNRegressor
+from .regressors import PFNRegressor as PFNRegressor
+from .regressors import ResNeXtRegressor as ResNeXtRegressor
 
 __version__: str

@@ -14,7 +14,12 @@ import torch
 from sklearn.metrics import roc_curve
 from sklearn.pipeline import Pipeline
 
-from skjet import JetConstituentFeaturizer, ParticleNetLiteClassifier
+from skjet import JetConstituentFeaturizer, ParticleNetLiteClassifier, as_jets
+from skjet._estimators.examples import Given
+from skjet._fitted.inputs import InputSpec
+from skjet._jets import flatten_jets
+from skjet._jets.schema import Feature
+from skjet.physics.pairs import PAIR_SETS
 
 DATA = Path(os.environ.get("SKJET_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -81,10 +86,37 @@ def weights_of(estimator):
     return np.concatenate([x.cpu().numpy().ravel() for x in state.values()])
 
 
+def inputs_for(estimator, jets):
+    """What an unfitted estimator takes of transformed jets, and its description of that."""
+    jets = flatten_jets(jets)
+    spec = estimator._describe(Given(jets, np.zeros(len(jets)), np.ones(len(jets))), None)
+    return estimator._read(jets, "X", spec, {}), spec
+
+
 def batch_of(classifier, jets, device="cpu"):
-    inputs, _ = classifier._read(jets, "X", None, classifier._architecture())
+    inputs, _ = inputs_for(classifier, jets)
+    if getattr(classifier, "input_spec_", None):
+        inputs = classifier._inputs_of(flatten_jets(jets))
     return inputs.take(np.arange(len(inputs)), torch.device(device))
+
+
+def module_of(estimator, n_features=7, n_outputs=2, image=None):
+    features = {"constituents": tuple(Feature(str(i)) for i in range(n_features))}
+    spec = InputSpec(features, pair_features=PAIR_SETS["pp"], image=image)
+    return estimator._build_module(spec, n_outputs)
 
 
 def count_parameters(module):
     return sum(x.numel() for x in module.parameters())
+
+
+def with_extras(X):
+    """With made-up "vertices", none in some jets, and fields for tasks to predict."""
+    X = as_jets(X)
+    p = X.constituents
+    sv = p[(abs(p.pdgId) == 321) & (p.E > 3)]
+    X["sv"] = ak.zip({name: sv[name] for name in ("px", "py", "pz", "E", "charge")})
+    X["constituents", "sign"] = p.charge + 1
+    X["constituents", "group"] = ak.where(p.charge == 0, -1, (p.charge + 1) // 2)
+    X["size"] = ak.num(p) * 1.0
+    return X

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+_MAX_ITEM_BYTES = 1 << 12  # a huge width of text costs only a few bytes to state
+
 
 class NotStorableError(TypeError):
     """A value has no form but a pickle."""
@@ -69,7 +71,7 @@ class Codec:
                 return self.tensors[content]
             case "array":
                 dtype, shape, items = content
-                return np.array(self.decode(items), dtype).reshape(shape)
+                return _array(self.decode(items), np.dtype(dtype)).reshape(shape)
             case "random_state":
                 generator = np.random.RandomState()
                 generator.set_state(self.decode(content))
@@ -78,3 +80,9 @@ class Codec:
 
     def decode_object(self, kind: str, content: Any) -> Any:
         raise ValueError(f"The file holds a {kind!r}, which this skjet does not know. Upgrade it.")
+
+
+def _array(items: list[Any], dtype: np.dtype) -> np.ndarray:
+    if dtype.kind not in "biufUO" or dtype.itemsize > _MAX_ITEM_BYTES:
+        raise ValueError(f"The file is damaged: it holds an array of the type {dtype}.")
+    return np.array(items, dtype)

@@ -26,7 +26,8 @@ def write(path: Path, kind: str, version: int, document: Any, tensors: dict[str,
         temporary.write_bytes(content)
 
 
-def read(path: Path, kind: str, newest_version: int) -> tuple[Any, dict[str, Tensor]]:
+def read(path: Path, kind: str, newest_version: int) -> tuple[int, Any, dict[str, Tensor]]:
+    """The version of the format, the document and the tensors."""
     path.open("rb").close()  # for Python's own errors about missing files and folders
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -41,7 +42,7 @@ def read(path: Path, kind: str, newest_version: int) -> tuple[Any, dict[str, Ten
         ) from None
     if metadata.get("sha256") != _checksum(metadata.get("document", ""), tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match. Copy it again.")
-    return json.loads(metadata["document"]), tensors
+    return int(metadata["version"]), json.loads(metadata["document"]), tensors
 
 
 def _check_format(path: Path, metadata: dict[str, str], kind: str, newest_version: int) -> None:

@@ -39,7 +39,7 @@ def check_momenta(axis: np.ndarray) -> None:
         )
 
 
-def check_agreement(stored: np.ndarray, summed: np.ndarray) -> None:
+def check_agreement(stored: np.ndarray, summed: np.ndarray, other_cure: str = "") -> None:
     """Calibration, pile-up and missing neutrals move an axis, but not out of the jet."""
     shift, ratio = offsets_from_axis(stored, summed)
     agrees = (shift < _MAX_AXIS_SHIFT) & (ratio < _MAX_EXCESS)
@@ -53,7 +53,7 @@ def check_agreement(stored: np.ndarray, summed: np.ndarray) -> None:
         raise BadJetsError(
             f"In jet {rows[0]}, the stored (pT, η, φ, E) = ({found[0]}) does not fit the sum of "
             f"the constituents, ({found[1]}). Check units and row order, and that the particles' "
-            "angles are absolute.",
+            f"angles are absolute.{other_cure}",
             rows,
         )
 

@@ -10,6 +10,8 @@ import numpy as np
 
 def to_awkward(X: Any, columns: Sequence[str] | None) -> ak.Array:
     array = _without_unions(_convert(X))
+    if array.fields == [""]:  # how Arrow holds an array that has no fields of its own
+        array = array[""]
     if columns is not None:
         return _name_last_axis(array, columns)
     if len(array) and not array.fields:

@@ -74,6 +74,8 @@ def flatten_jets(
     X: Any, columns: Sequence[str] | None = None, request: Request = _AS_THEY_ARE
 ) -> FlatJets:
     """Validate jets as :func:`as_jets` does, and return their flat buffers."""
+    if isinstance(X, FlatJets):
+        return X
     if isinstance(X, FileBackedJets):
         if columns is not None or request != _AS_THEY_ARE:
             raise ValueError("These jets are in files. Pass the arguments to open_jets instead.")

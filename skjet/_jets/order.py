@@ -3,6 +3,7 @@
 import numpy as np
 
 from skjet._jets.flat import offsets_from
+from skjet._jets.schema import INPUT_POSITION
 from skjet._utils.limits import PARTICLE_BITS
 from skjet.physics import P4
 
@@ -34,6 +35,6 @@ def _break_ties(order: np.ndarray, keys: np.ndarray, particles: dict[str, np.nda
     if len(equal):
         tied = np.union1d(equal, equal + 1)
         rows = order[tied]
-        names = [*sorted(particles.keys() - set(P4)), *P4]
+        names = [*sorted(particles.keys() - {*P4, INPUT_POSITION}), *P4]
         columns = [particles[name][rows] for name in names if particles[name].ndim == 1]
         order[tied] = rows[np.lexsort([*columns, keys[tied]])]

@@ -1,6 +1,7 @@
 """Weights and other per-jet fields, from jets in any form, without converting their particles."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import awkward as ak
@@ -8,6 +9,8 @@ import numpy as np
 
 from skjet._jets.collection import BROADCAST
 from skjet._jets.containers import to_awkward
+from skjet._jets.convert import flatten_jets
+from skjet._jets.flat import FlatJets
 from skjet._jets.stream import FileBackedJets
 
 WEIGHT = "weight"
@@ -34,8 +37,19 @@ def per_jet_field(X: Any, name: str) -> Any:
     return _numbers(columns, name) if name in _names(columns) else None
 
 
+def with_jet_fields(X: Any, fields: Mapping[str, np.ndarray]) -> Any:
+    """Jets that also have these fields. ``X`` stays as it is."""
+    if isinstance(X, FileBackedJets):
+        return X._with_fields(fields)
+    jets = flatten_jets(X)
+    columns = {name: ak.to_layout(values) for name, values in fields.items()}
+    return replace(jets, per_jet=jets.per_jet | columns).to_awkward()
+
+
 def _with_named_columns(X: Any) -> Any:
     """Scorers also get the tables of other estimators, whose columns may have no names."""
+    if isinstance(X, FlatJets):
+        return X.to_awkward()
     if isinstance(X, FileBackedJets | Mapping) or (hasattr(X, "iloc") and X.ndim == 2):
         return X
     if isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skjet._jets.flat import FlatJets
+from skjet._jets.stream import Jets
+from skjet._jets.stretches import on_stretches
 
 _SAMPLE = 2048  # jets
 _ODD_SHARE = 0.1
@@ -19,12 +21,13 @@ class PtRange(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, pt: np.ndarray) -> "PtRange | None":
+    def of(cls, jets: Jets) -> "PtRange | None":
+        pt = np.concatenate(on_stretches(jets, _SAMPLE, _sample_pt))
         return cls(*np.quantile(pt, [0.01, 0.99]).tolist()) if len(pt) else None
 
     def check(self, jets: FlatJets) -> None:
         """A model may be tried on other jets, but not on impossible ones or 100 times off."""
-        pt = sample_pt(jets)
+        pt = _sample_pt(jets)
         floor = min(self.low / 3, max(self.low / 100, _SOFTEST))
         ceiling = max(self.high * 3, min(self.high * 100, _HARDEST))
         for odd, unit in ((pt < floor, "TeV"), (pt > ceiling, "MeV")):
@@ -37,7 +40,7 @@ class PtRange(NamedTuple):
                 )
 
 
-def sample_pt(jets: FlatJets) -> np.ndarray:
+def _sample_pt(jets: FlatJets) -> np.ndarray:
     """The summed pT of the constituents, for some of the jets that have any."""
     rows = np.flatnonzero(jets.counts)
     if len(rows) > _SAMPLE:

@@ -12,6 +12,13 @@ from typing import Any, NamedTuple
 
 #: The key among the parameters of a collection's record type.
 PARAMETER = "skjet"
+#: The field in which a transformer that sorts leaves each particle's earlier place in its jet.
+INPUT_POSITION = "input_position"
+
+
+def input_count_field(collection: str) -> str:
+    """The per-jet field with the size that a collection had before any truncation."""
+    return f"untruncated_n_{collection}"
 
 
 class Feature(NamedTuple):
@@ -56,6 +63,8 @@ class Schema:
     features: tuple[Feature, ...] = ()
     #: A digest of the user's own feature functions, whose names alone could be reused for others.
     functions: str | None = None
+    #: The features that are expressions under another name, as ``(name, text)``.
+    expressions: tuple[tuple[str, str], ...] = ()
     image: Image | None = None
     pairs: Pairs | None = None
     #: How many components of a stored jet momentum went into the axis: 0, 3 or 4.
@@ -81,6 +90,7 @@ def parse_schema(text: str | None) -> Schema:
         "features": tuple(Feature(*feature) for feature in given["features"]),
         "image": image and Image.of(dict(zip(Image._fields, image, strict=True))),
         "pairs": pairs and Pairs(tuple(pairs[0]), tuple(pairs[1]), pairs[2]),
+        "expressions": tuple(map(tuple, given["expressions"])),
         "fields_read": tuple(given["fields_read"]),
     }
     return Schema(**given | typed)

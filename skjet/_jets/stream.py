@@ -15,12 +15,10 @@ from skjet._jets.checks import check_jets
 from skjet._jets.events import Events, mark_events
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import COLLECTION, BadJetsError, FlatJets, concatenate
-from skjet._jets.scale import PtRange, sample_pt
 from skjet._jets.validation import validate, without_bad_jets
 
 _HEAD = 16
 _FEW = 10  # bad jets; more of them, if they are most of a file, show a fault of the whole
-_STRETCHES, _STRETCH = 6, 128
 
 
 class FileBackedJets:
@@ -45,6 +43,8 @@ class FileBackedJets:
         self._selection: np.ndarray | range = range(blocks.edges[-1])
         self._steps: tuple[Callable[[FlatJets], FlatJets], ...] = ()
         self._wanted = {name: set(x) for name, x in blocks.files[0].particle_fields.items()}
+        # Per-jet fields in memory, which only X[name] sees.
+        self._added: dict[str, np.ndarray] = {}
 
     @property
     def shape(self) -> tuple[int]:
@@ -54,7 +54,7 @@ class FileBackedJets:
     @property
     def fields(self) -> list[str]:
         """The names of the per-jet fields."""
-        return self.blocks.files[0].jet_fields
+        return [*self.blocks.files[0].jet_fields, *self._added]
 
     def load(self) -> ak.Array:
         """Read the jets into memory, as the canonical array."""
@@ -73,13 +73,13 @@ class FileBackedJets:
         if isinstance(key, tuple) and key[1:] == (...,):  # as scikit-learn's splitters index
             key = key[0]
         if isinstance(key, slice):
-            return self._with(_selection=self._selection[key])
+            return self._selected(self._selection, key)
         key = np.asarray(key)
         if key.ndim == 0 and key.dtype.kind in "iu":
             return self[key[None]].load()[0]
         if key.ndim != 1 or (key.size and key.dtype.kind not in "biu"):
             raise IndexError("Select jets with a slice, a mask or indices. For more, call load().")
-        return self._with(_selection=self._numbers()[key if key.size else slice(0)])
+        return self._selected(self._numbers(), key if key.size else slice(0))
 
     def __getattr__(self, name: str) -> np.ndarray:
         if "blocks" in vars(self) and name in self.fields:
@@ -101,6 +101,13 @@ class FileBackedJets:
         """Each jet's number among all those in the files."""
         rows = self._selection
         return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+
+    def _selected(self, numbers: Any, key: Any) -> Self:
+        added = {name: values[key] for name, values in self._added.items()}
+        return self._with(_selection=numbers[key], _added=added)
+
+    def _with_fields(self, fields: Mapping[str, np.ndarray]) -> Self:
+        return self._with(_added=self._added | dict(fields))
 
     def _then(self, step: Callable[[FlatJets], FlatJets]) -> Self:
         """These jets with one more transformation, to be applied as they are read."""
@@ -204,6 +211,8 @@ class FileBackedJets:
         return table
 
     def _jet_field(self, name: str) -> np.ndarray:
+        if name in self._added:
+            return self._added[name]
         if name not in self.fields:
             raise KeyError(f"The jets have no per-jet field {name!r}; they have {self.fields}.")
         numbers, inverse = np.unique(self._numbers(), return_inverse=True)
@@ -239,13 +248,3 @@ def on_sample(jets: Jets, function: Callable[[FlatJets], Any]) -> Any:
 def on_chunks(jets: Jets, function: Callable[[FlatJets], Any]) -> list[Any]:
     """The function of every part of the jets that fits in memory, in no particular order."""
     return [function(jets)] if isinstance(jets, FlatJets) else [x for _, x in jets._map(function)]
-
-
-def pt_range_of(jets: Jets) -> PtRange | None:
-    """From files, that of a few stretches of jets spread over all of them."""
-    if isinstance(jets, FlatJets):
-        return PtRange.of(sample_pt(jets))
-    starts = np.linspace(0, len(jets), _STRETCHES, endpoint=False).astype(np.int64)
-    numbers = np.unique(starts[:, None] + np.arange(_STRETCH))
-    some = jets[np.argsort(jets._numbers(), kind="stable")[numbers[numbers < len(jets)]]]
-    return PtRange.of(np.concatenate(on_chunks(some, sample_pt)))

@@ -36,7 +36,7 @@ class Checkpoint:
         if not self.path.exists():
             return None
         try:
-            document, tensors = file.read(self.path, _FORMAT, _VERSION)
+            _, document, tensors = file.read(self.path, _FORMAT, _VERSION)
         except ValueError as error:
             message = f"The checkpoint {self.path} is damaged. Delete it to start afresh."
             raise ValueError(message) from error

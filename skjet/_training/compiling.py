@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from skjet._utils import torch_private
+
 PARTICLE_MULTIPLE = 256
 _MAX_SWAPS, _WINDOW = 16, 2048
 # A network needs about three. With torch's limit of 8, most of a search would run uncompiled.
@@ -25,7 +27,7 @@ def _compiled_call(graphs: bool) -> Callable:
     call = torch.compile(_call, dynamic=True, mode="reduce-overhead" if graphs else None)
 
     def with_room(function: Callable, batch: Any) -> Any:
-        with torch._dynamo.config.patch(recompile_limit=_MAX_GRAPHS):
+        with torch_private.recompile_limit(_MAX_GRAPHS):
             return call(function, batch)
 
     return with_room

@@ -20,7 +20,7 @@ class SkorchDataset(Dataset):
 
     def __init__(self, examples: Examples) -> None:
         self.examples = examples
-        self.X = replace(examples, rows=np.sort(examples.rows), targets=None)
+        self.X = replace(examples, rows=np.sort(examples.rows), targets={})
         self.y = examples.y[self.X.rows]
 
     def __len__(self) -> int:
@@ -38,7 +38,7 @@ class Loader:
     processes: Processes
 
     def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
-        if self.training or (self.examples.targets is not None and self.net.criterion_.pairs_jets):
+        if self.training or (self.examples.targets and self.net.criterion_.compares_jets):
             return self._shuffled()
         return self._by_size()
 

@@ -1,4 +1,4 @@
-"""The skorch net that every classifier trains through."""
+"""The skorch net that every estimator trains through."""
 
 import math
 import time
@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 from torch import Tensor
@@ -32,8 +31,8 @@ class StopTraining(Exception):
     """Raised by a callback to end the fit normally. Ctrl-C, by contrast, ends it with no model."""
 
 
-class TaggerNet(ClassifierMixin, NeuralNet):
-    """A ``NeuralNet`` on :class:`Examples`. Its classes are the indices into ``classes_``."""
+class TaggerNet(NeuralNet):
+    """A ``NeuralNet`` on :class:`Examples`. Subclasses say what scoring callbacks get from it."""
 
     # Set only during training.
     _processes = Processes()
@@ -53,10 +52,6 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     ) -> None:
         super().__init__(module, criterion, **kwargs)
         self.seed, self.precision, self.sync_every = seed, precision, sync_every
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return np.arange(self.module_.output.out_features)
 
     @property
     def progress(self) -> float:
@@ -112,7 +107,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         return self
 
     def _small_batch(self, examples: Examples) -> Batch:
-        few = replace(examples, rows=examples.rows[:2], targets=None)
+        few = replace(examples, rows=examples.rows[:2], targets={})
         (batch, _), *_ = Loader(self, few, False, Processes())
         return batch
 
@@ -218,7 +213,7 @@ class TaggerNet(ClassifierMixin, NeuralNet):
         )
         return Loader(self, dataset.examples, training, self._processes if shared else Processes())
 
-    def infer(self, x: Batch, **fit_params: Any) -> Tensor:
+    def infer(self, x: Batch, **fit_params: Any) -> Any:
         return self._run(
             self._synced_module if self._synced_module and self.module_.training else self.module_,
             x,
@@ -227,11 +222,20 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Any:
-        return self.criterion_(y_pred, y_true, X.weight, X.targets) * (X.share if training else 1)
+        return self.criterion_(y_pred, y_true, X) * (X.share if training else 1)
 
     def evaluate(self, function: Callable[[Any], Tensor], inputs: data.InputRows) -> np.ndarray:
         """Apply a method of the module to all the inputs, and return the results in their order."""
         return self._evaluate(function, Examples.unlabelled(inputs))
+
+    def outputs(self, inputs: data.InputRows) -> Iterator[tuple[np.ndarray, Batch, Any]]:
+        """A batch at a time: its rows among the inputs, itself, and the outputs of all heads."""
+        self.module_.eval()
+        for rows, window in inputs.in_order(Examples.unlabelled(inputs)):
+            for batch, _ in Loader(self, window, False, Processes()):
+                with torch.no_grad():
+                    outputs = self._run(self.module_, batch)
+                yield rows[batch.rows], batch, outputs
 
     def _evaluate(self, function: Callable[[Any], Tensor], examples: Examples) -> np.ndarray:
         """The examples' rows must ascend. Threads may call this at once: it changes no state."""
@@ -264,25 +268,34 @@ class TaggerNet(ClassifierMixin, NeuralNet):
     ) -> Iterator[Tensor]:
         """For scoring callbacks. With caching, they replace it with the epoch's own outputs."""
         if isinstance(X, Batch):
-            yield self.evaluation_step((X, None)).to(device)
+            yield _main(self.evaluation_step((X, None))).to(device)
         else:
             examples = X.X if isinstance(X, SkorchDataset) else X
-            yield torch.from_numpy(self._evaluate(self.module_, examples)).to(device)
+            yield torch.from_numpy(self._evaluate(self.module_.main_output, examples)).to(device)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self.forward(X).double().softmax(1).detach().numpy()
+    def validation_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+        step = super().validation_step(batch, **fit_params)
+        return step | {"y_pred": _main(step["y_pred"])}
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self.predict_proba(X).argmax(1)
+    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+        step = super().train_step_single(batch, **fit_params)
+        return step | {"y_pred": _main(step["y_pred"])}
 
-    def _run(self, function: Callable[[Any], Tensor], batch: Batch) -> Tensor:
+    def _run(self, function: Callable, batch: Batch) -> Any:
         device = torch.device(self.device)
         training = self.module_.training
         half = uses_bfloat16(self.precision, device, training)
         # Only training batches have the recurring shapes that CUDA graphs need.
         function = compiled(function, self.compile if training else bool(self.compile))
         with torch.autocast(device.type, torch.bfloat16) if half else nullcontext():
-            return full_precision(function(batch.inputs))
+            outputs = function(batch.inputs)
+        is_tuple = isinstance(outputs, tuple)
+        return tuple(map(full_precision, outputs)) if is_tuple else full_precision(outputs)
+
+
+def _main(outputs: Any) -> Tensor:
+    """All that callbacks see of the outputs."""
+    return outputs[0] if isinstance(outputs, tuple) else outputs
 
 
 def _mean_loss(processes: Processes, losses: list[tuple[float, int]]) -> float:

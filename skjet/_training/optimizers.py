@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from skjet._utils import torch_private
+
 _MIN_MUON_WIDTH = 16  # the default recipes were tuned with narrower matrices left to AdamW
 
 
@@ -48,10 +50,10 @@ class Lion(torch.optim.Optimizer):
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
         grads, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
-        directions = torch._foreach_sign(torch._foreach_lerp(momenta, grads, 0.1))
-        torch._foreach_mul_(weights, 1 - lr * weight_decay)
-        torch._foreach_add_(weights, directions, alpha=-lr)
-        torch._foreach_lerp_(momenta, grads, 0.01)
+        directions = torch_private.foreach_sign(torch_private.foreach_lerp(momenta, grads, 0.1))
+        torch_private.foreach_mul_(weights, 1 - lr * weight_decay)
+        torch_private.foreach_add_(weights, directions, alpha=-lr)
+        torch_private.foreach_lerp_(momenta, grads, 0.01)
 
 
 class Muon(torch.optim.AdamW):
@@ -87,10 +89,10 @@ class Muon(torch.optim.AdamW):
             if not self.state[weight]:  # AdamW's loader expects a step in every state
                 self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
         grads, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
-        torch._foreach_lerp_(momenta, grads, 0.05)
-        updates = _orthogonalize(torch.stack(torch._foreach_lerp(grads, momenta, 0.95)))
-        torch._foreach_mul_(weights, 1 - lr * weight_decay)
-        torch._foreach_add_(
+        torch_private.foreach_lerp_(momenta, grads, 0.05)
+        updates = _orthogonalize(torch.stack(torch_private.foreach_lerp(grads, momenta, 0.95)))
+        torch_private.foreach_mul_(weights, 1 - lr * weight_decay)
+        torch_private.foreach_add_(
             weights, updates.unbind(), alpha=-0.2 * lr * max(weights[0].shape) ** 0.5
         )
         for weight in weights:

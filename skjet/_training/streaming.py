@@ -15,7 +15,8 @@ from threadpoolctl import ThreadpoolController
 from skjet._jets.blocks import Cursor
 from skjet._jets.flat import FlatJets
 from skjet._jets.stream import FileBackedJets
-from skjet._training.data import Examples, InputRows, JetInputs, JoinedInputs, Window
+from skjet._training.data import Examples, InputRows, Window
+from skjet._training.jet_inputs import JetInputs, JoinedInputs
 from skjet._training.reading_order import block_sequences, take_in_proportion
 
 _T = TypeVar("_T")
@@ -69,7 +70,7 @@ class StreamedInputs(InputRows):
     ) -> Iterator[Window]:
         numbers, rows = self._sorted(examples)
         sequences = block_sequences(
-            self.jets.blocks, numbers, examples.y[rows], np.random.default_rng(seed)
+            self.jets.blocks, numbers, examples.strata[rows], np.random.default_rng(seed)
         )
         # Each process gets a stretch of every sequence, and reads no other.
         sequences, sizes = (
@@ -123,9 +124,7 @@ class _Queue:
 
 
 def _in_memory(examples: Examples, rows: np.ndarray, parts: Iterable[JetInputs]) -> Examples:
-    inputs = JoinedInputs(list(parts))
-    targets = None if examples.targets is None else examples.targets[rows]
-    return Examples(inputs, np.arange(len(rows)), examples.y[rows], examples.weight[rows], targets)
+    return examples.on(JoinedInputs(list(parts)), rows)
 
 
 def _readers(count: int) -> ThreadPoolExecutor:

@@ -1,4 +1,4 @@
-"""From a weaver-core checkpoint to the state of a fitted classifier."""
+"""From a weaver-core checkpoint to a fitted network."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,16 +8,19 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
+from skjet._fitted.inputs import InputSpec
+from skjet._fitted.network import FittedNetwork
+from skjet._jets.flat import COLLECTION
+from skjet._jets.scale import PtRange
 from skjet._weaver.part import convert_part
 from skjet._weaver.particlenet import convert_particlenet
 from skjet._weaver.settings import Settings, untold
 from skjet._weaver.tensors import Tensors
 from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
+from skjet.tasks import ClassificationTask
 
-#: The name of a classifier's class, and what its ``_restore`` takes. The state's architecture
-#: holds only the parameters that the checkpoint tells.
-Network = tuple[str, dict[str, Any]]
-
+# Nothing is known of the training jets but that they were in GeV.
+_ANY_JETS = PtRange(20.0, 2000.0)
 _PAPER_K = {((64,) * 3, (128,) * 3, (256,) * 3): 16, ((32,) * 3, (64,) * 3): 7}
 
 
@@ -43,10 +46,11 @@ def convert_network(
     encoder: PairwiseInteractionEncoder,
     classes: Sequence[Any] | None,
     settings: Settings,
-) -> Network:
+    pt_range: PtRange = _ANY_JETS,
+) -> FittedNetwork:
     """The network that was trained behind these transformers."""
     tensors = Tensors(checkpoint)
-    class_name, architecture = _move_tensors(tensors, settings)
+    kind, architecture = _move_tensors(tensors, settings)
     if architecture["head"] and settings.head_activation is not None:
         architecture["head_activation"] = settings.head_activation
     if tensors.left:
@@ -66,29 +70,21 @@ def convert_network(
         raise ValueError("Cannot reproduce a network with a single output, such as a regression.")
     order = np.argsort(labels)
     weights |= {name: weights[name][order] for name in ("output.weight", "output.bias")}
-    return class_name, {
-        "classes": labels[order],
-        "inputs": _inputs(featurizer, None if pair_norm is None else encoder),
-        "architecture": architecture,
-        "weights": weights,
-        "history": [],
-        "seed": 0,
-    }
+    inputs = InputSpec(
+        {COLLECTION: featurizer._description()},
+        pair_features=() if pair_norm is None else tuple(encoder.get_feature_names_out()),
+        expressions={f"{COLLECTION}.{name}": text for name, text in featurizer._expressions()},
+        axis_columns={COLLECTION: featurizer._axis_columns()},
+        pt_range=pt_range,
+        noisy_self_pairs=True,
+    )
+    task = ClassificationTask.with_classes(labels[order])
+    return FittedNetwork(kind, architecture, inputs, task, weights)
 
 
-def _inputs(
-    featurizer: JetConstituentFeaturizer, encoder: PairwiseInteractionEncoder | None
-) -> dict[str, Any]:
-    """What a classifier would have noted about its inputs, had it been fitted behind these."""
-    inputs: dict[str, Any] = {"features": featurizer._description()}
-    if encoder is not None:
-        inputs["pair features"] = encoder.get_feature_names_out().tolist()
-    return inputs
-
-
-def _move_tensors(tensors: Tensors, settings: Settings) -> Network:
+def _move_tensors(tensors: Tensors, settings: Settings) -> tuple[str, dict[str, Any]]:
     if tensors.indices("blocks"):
-        return "ParTClassifier", convert_part(tensors, settings)
+        return "ParT", convert_part(tensors, settings)
     if not tensors.indices("edge_convs"):
         kinds = {"pn": "ParticleNetTagger", "part": "ParticleTransformerTagger"}
         found = sorted({name.split(".")[0] for name in tensors.left})
@@ -99,7 +95,7 @@ def _move_tensors(tensors: Tensors, settings: Settings) -> Network:
         raise untold("k", "the number of neighbours", usual=_PAPER_K.get(params["channels"]))
     # One width stands for three equal layers, as users write it.
     channels = tuple(w[0] if w == (w[0],) * 3 else w for w in params["channels"])
-    return "ParticleNetClassifier", params | {"k": settings.k, "channels": channels}
+    return "ParticleNet", params | {"k": settings.k, "channels": channels}
 
 
 def _check_size(argument: str, given: Any, tensor: torch.Tensor) -> None:

@@ -2,8 +2,10 @@
 
 import os
 
+from skjet._fitted.network import FittedNetwork
+from skjet._jets.scale import PtRange
 from skjet._utils.download import cache_folder, download
-from skjet._weaver.network import Network, convert_network, read_checkpoint
+from skjet._weaver.network import convert_network, read_checkpoint
 from skjet._weaver.settings import Settings
 from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
 
@@ -29,8 +31,8 @@ def published_transformers(
     return JetConstituentFeaturizer(name.split("_")[1], 128), PairwiseInteractionEncoder("pp")
 
 
-def published_network(name: str, data_home: str | os.PathLike | None = None) -> Network:
-    """The name of its classifier's class and its fitted state, downloaded if need be."""
+def published_network(name: str, data_home: str | os.PathLike | None = None) -> FittedNetwork:
+    """Downloaded if need be."""
     if name not in PUBLISHED:
         raise ValueError(f"No published model is called {name!r}. Choose from {PUBLISHED}.")
     url = f"{os.environ.get('SKJET_MODELS_URL', _URL).rstrip('/')}/{name}.pt"
@@ -40,4 +42,5 @@ def published_network(name: str, data_home: str | os.PathLike | None = None) -> 
         *published_transformers(name),
         JETCLASS_CLASSES,
         Settings(k=16, use_pre_activation_pair=False),
+        PtRange(500.0, 1000.0),
     )

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from skjet._jets import FlatJets
+from skjet._utils import torch_private
 from skjet._utils.limits import MAX_PARTICLES
 from skjet.export._feeds import padded, slot_mask
 from skjet.export._graph import Network, PaddedJets
@@ -62,12 +62,14 @@ def to_cmssw(pipeline: Any, folder: str | os.PathLike, X: Any = None, *, opset: 
 
 def _groups(plan: Plan) -> dict[str, dict[str, Scaling]]:
     """Each input's variables, and their scaling."""
-    spec, fields = plan.classifier.input_spec_, plan.inputs.particles
-    names = {"points": POSITION, "pixel_values": spec.get("image", {}).get("channels", ())}
+    spec, fields = plan.classifier.input_spec_, plan.inputs.collections["constituents"].fields
+    names = {"points": POSITION, "pixel_values": spec.image.channels if spec.image else ()}
     groups = {}
     for field in sorted(fields.keys() - set(P4), key=lambda name: (name != "points", name)):
         if field == "features":
-            groups["pf_features"] = {name: Scaling(*scaling) for name, *scaling in spec["features"]}
+            groups["pf_features"] = {
+                name: Scaling(*scaling) for name, *scaling in spec.features["constituents"]
+            }
         else:
             prefix = "pixel_" * (field == "pixel_values")
             groups[f"pf_{field}"] = {prefix + name: Scaling() for name in names.get(field, [field])}
@@ -117,8 +119,8 @@ class _Graph(nn.Module):
             columns = given.pop(_JET_INPUT)[:, :, 0].unbind(1)
             per_jet = dict(zip(self.network.jet_features, columns, strict=True))
         for name, x in given.items():
-            torch._check(x.shape[0] == mask.shape[0])
-            torch._check(x.shape[2] == mask.shape[1])
+            torch_private.assume(x.shape[0] == mask.shape[0])
+            torch_private.assume(x.shape[2] == mask.shape[1])
             field, rows = name.removeprefix("pf_"), x.transpose(1, 2).flatten(0, 1)
             is_vector = field in ("vectors", "features", "points", "pixel_values")
             fields["p4" if field == "vectors" else field] = rows if is_vector else rows[:, 0]

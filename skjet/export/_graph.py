@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from skjet._jets.variables import stored_field
+from skjet._utils import torch_private
 from skjet._utils.limits import MAX_PARTICLES
 from skjet.export._feeds import AXIS
 from skjet.meta import DDTClassifier
@@ -19,7 +20,7 @@ from skjet.nn.padded import PaddedPacking
 from skjet.physics import P4
 from skjet.physics.features import JET_VARIABLES, Particles
 from skjet.preprocessing import JetConstituentFeaturizer, JetImager
-from skjet.preprocessing._selection import jet_fields_for_particles
+from skjet.preprocessing._variables import particle_variables
 
 _EMPTY_SLOT = (1.0, 0.0, 0.0, 1.0)  # a particle, so that no formula meets a zero
 
@@ -49,8 +50,8 @@ class PaddedJets:
         # The bits below float32's break ties as the featurizer does, by rising energy.
         key = (pt2.double() * (1 + 2**-26 / (1 + energy.double().log1p()))).where(mask, -1)
         slots: Any = mask.sum(1).max().clamp(max=limit or MAX_PARTICLES).clamp(min=2).item()
-        torch._check(slots >= 2)
-        torch._check(slots <= key.shape[1])
+        torch_private.assume(slots >= 2)
+        torch_private.assume(slots <= key.shape[1])
         kept, order = key.topk(slots, dim=1)
         rows = (order + torch.arange(key.shape[0])[:, None] * key.shape[1]).flatten()
         present = kept > 0 if limit != 1 else (kept > 0) & (torch.arange(slots) < 1)
@@ -96,13 +97,15 @@ class PaddedJets:
         return Particles.of(axis)
 
     def variables(self, stored_columns: int | None) -> Particles:
-        axis, index = self.axis(stored_columns), self.packing.jet_index
-
-        def load(name: str) -> Tensor:
-            return self.particles[name] if name in self.particles else self.per_jet[name][index]
-
-        names = {*self.particles, *jet_fields_for_particles(self.per_jet)}
-        return Particles(names, load, lambda name: axis[name].float().index_select(0, index))
+        index, load = self.packing.jet_index, self.particles.__getitem__
+        return particle_variables(
+            self.particles,
+            load,
+            self.per_jet,
+            self.per_jet.__getitem__,
+            self.axis(stored_columns),
+            lambda x: x.index_select(0, index),
+        )
 
     def jet_variable(self, variable: str, stored: bool | None) -> Tensor:
         if stored and (field := stored_field(variable, self.per_jet)):
@@ -125,7 +128,7 @@ class Network(nn.Module):
         tensors = dict(jets.particles)
         if self.jet_features:
             tensors["jet_features"] = torch.stack([jets.per_jet[n] for n in self.jet_features], 1)
-        return self.tagger(JetBatch.of(jets.packing, tensors, self.pair_formulas))
+        return self.tagger.main_output(JetBatch.of(jets.packing, tensors, self.pair_formulas))
 
 
 class PipelineGraph(nn.Module):

@@ -94,9 +94,9 @@ def _metadata(plan: Plan) -> dict[str, Any]:
         "particle_inputs": plan.particle_inputs,
         "jet_inputs": plan.jet_inputs,
         "units": {"momentum": "GeV", "length": "mm"},
-        "features": [feature[0] for feature in spec.get("features", [])],
-        "pair_features": spec.get("pair features", []),
-        "image": spec.get("image"),
+        "features": [feature.name for feature in spec.features["constituents"]],
+        "pair_features": spec.pair_features,
+        "image": spec.image and spec.image._asdict(),
         "max_particles": plan.max_particles,
         "working_points": working_points(plan),
     }

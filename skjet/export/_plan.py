@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.axis import stored_axis
+from skjet._jets.flat import COLLECTION
 from skjet._jets.variables import stored_field
-from skjet._training.data import JetInputs
+from skjet._training.jet_inputs import JetInputs
 from skjet._utils.chain import flatten_chain, network_of
 from skjet.export import _probes
 from skjet.export._feeds import AXIS
@@ -50,9 +51,7 @@ class Plan:
             raise TypeError("A DDT variable that is a function cannot be exported. Use a field.")
         self.jets = _probes.sample_jets(chain, X)
         self.transformed, _ = self.transform(self.jets)
-        self.inputs: JetInputs = self.classifier._read_jets(
-            self.transformed, "X", self.classifier.input_spec_, self.classifier.architecture_
-        )[0]
+        self.inputs: JetInputs = self.classifier._inputs_of(self.transformed)
 
     @cached_property
     def network(self) -> Network:
@@ -66,7 +65,10 @@ class Plan:
 
     @cached_property
     def particle_inputs(self) -> list[str]:
-        read = {*self.transformed.constituents.schema.fields_read, *self.inputs.particles}
+        read = {
+            *self.transformed.constituents.schema.fields_read,
+            *self.inputs.collections[COLLECTION].fields,
+        }
         return [
             "p4",
             "mask",

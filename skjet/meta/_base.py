@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import awkward as ak
 import numpy as np
-from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, get_tags
-from sklearn.utils._param_validation import HasMethods
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from skjet._archive.state import PlainState
 from skjet._jets import as_jets
-from skjet._jets.per_jet import weights_of
-from skjet._training.targets import check_labels
-from skjet._utils.validation import check_weights
-from skjet.classifiers import NetworkClassifier, _fitting
+from skjet._jets.per_jet import weights_of, with_jet_fields
+from skjet._jets.splitting import events_of, hold_out
+from skjet._utils.sklearn_private import HasMethods, count_rows, take_rows
+from skjet._utils.validation import check_labels, check_weights
+from skjet.classifiers import NetworkClassifier
+from skjet.meta._passing import fit_with, last_step
+from skjet.tasks import Task
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Labelled:
     @classmethod
     def checked(cls, X: Any, y: Any, weight: Any, suffix: str = "") -> "Labelled":
         X = as_jets(X) if isinstance(X, Mapping | ak.Array) else X  # which splitters can index
-        y = check_labels(y, _num_samples(X), (f"X{suffix}", f"y{suffix}"))
+        y = check_labels(y, count_rows(X), (f"X{suffix}", f"y{suffix}"))
         weight = weights_of(X, weight)
         return cls(
             X,
@@ -51,7 +52,7 @@ class Labelled:
 
     def take(self, rows: np.ndarray) -> "Labelled":
         weight = None if self.given_weight is None else self.given_weight[rows]
-        return Labelled(_safe_indexing(self.X, rows), self.y[rows], weight)
+        return Labelled(take_rows(self.X, rows), self.y[rows], weight)
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:
@@ -125,12 +126,48 @@ class MetaClassifier(PlainState, ClassifierMixin, MetaEstimatorMixin, BaseEstima
         check_is_fitted(self, "estimator_")
         return self.estimator_
 
-    def _fit_inner(
-        self, train: Labelled, valid: Labelled | None, objective: _fitting.Objective | None = None
+    def _fit_inner(self, train: Labelled, valid: Labelled | None) -> Any:
+        return self._fit_clone(clone(self.estimator), train, valid)
+
+    def _fit_with_task(
+        self,
+        task: Task,
+        fields: Callable[[Labelled], dict[str, np.ndarray]],
+        train: Labelled,
+        valid: Labelled | None,
     ) -> Any:
+        """With one more task in the network's loss, whose target is among these per-jet fields."""
         estimator = clone(self.estimator)
-        _fit_steps(estimator, train, valid, objective, self)
+        self._refuse_frozen(network := last_step(estimator))
+        if not isinstance(network, NetworkClassifier):
+            raise TypeError(
+                f"{type(self).__name__} changes the loss of a skjet network, but got a "
+                f"{type(network).__name__}. Put it directly around the network's pipeline, and "
+                "other wrappers outside it. DDTClassifier decorrelates any classifier."
+            )
+
+        def extended(jets: Labelled) -> Labelled:
+            return replace(jets, X=with_jet_fields(jets.X, fields(jets)))
+
+        own_tasks = network.tasks
+        network.tasks = {**(own_tasks or {}), type(self).__name__: task}
+        self._fit_clone(estimator, extended(train), valid and extended(valid))
+        network.tasks = own_tasks  # it takes jets without those fields again
         return estimator
+
+    def _fit_clone(self, estimator: Any, train: Labelled, valid: Labelled | None) -> Any:
+        if not hasattr(self, "holdout"):
+            self._refuse_frozen(last_step(estimator))
+        given = {"sample_weight": train.given_weight}
+        if valid:
+            given |= {"X_val": valid.X, "y_val": valid.y, "sample_weight_val": valid.given_weight}
+        fit_with(estimator, train.X, train.y, {k: x for k, x in given.items() if x is not None})
+        return estimator
+
+    def _refuse_frozen(self, step: Any) -> None:
+        if isinstance(step, FrozenEstimator):
+            name = type(self).__name__
+            raise ValueError(f"{name} changes how a classifier is trained, so it cannot be frozen.")
 
     def _fit_and_hold_out(
         self, train: Labelled, valid: Labelled | None, fraction: float, random_state: Any
@@ -144,8 +181,14 @@ class MetaClassifier(PlainState, ClassifierMixin, MetaEstimatorMixin, BaseEstima
                 "training, wrap it in sklearn.frozen.FrozenEstimator.",
                 stacklevel=4,
             )
-        options = {"test_size": fraction, "stratify": train.y, "random_state": random_state}
-        seen, unseen = map(np.sort, train_test_split(np.arange(len(train.y)), **options))
+        rows = np.arange(len(train.y))
+        if (events := events_of(train.X)) is None:
+            options = {"test_size": fraction, "stratify": train.y, "random_state": random_state}
+            seen, unseen = map(np.sort, train_test_split(rows, **options))
+        else:
+            seed = check_random_state(random_state).randint(2**31)
+            classes = np.unique(train.y, return_inverse=True)[1]
+            seen, unseen = hold_out(rows, classes, events, fraction, seed)
         return self._fit_inner(train.take(seen), valid), train.take(unseen)
 
     def __sklearn_tags__(self) -> Tags:
@@ -156,46 +199,3 @@ class MetaClassifier(PlainState, ClassifierMixin, MetaEstimatorMixin, BaseEstima
         if hasattr(inner, "__sklearn_tags__"):
             tags.input_tags = get_tags(inner).input_tags
         return tags
-
-
-def _fit_steps(
-    estimator: Any,
-    train: Labelled,
-    valid: Labelled | None,
-    objective: _fitting.Objective | None,
-    owner: MetaClassifier,
-) -> None:
-    """A pipeline's own ``fit`` takes weights under different names with and without routing."""
-    name = type(owner).__name__
-    while isinstance(estimator, Pipeline):
-        if len(estimator) > 1:
-            transformers = estimator[:-1]
-            train = replace(train, X=transformers.fit_transform(train.X, train.y))
-            valid = valid and replace(valid, X=transformers.transform(valid.X))
-            estimator.steps[:-1] = transformers.steps  # with memory=, they are clones
-        estimator = estimator[-1]
-    if isinstance(estimator, FrozenEstimator):
-        if hasattr(owner, "holdout"):
-            return
-        raise ValueError(f"{name} changes how a classifier is trained, so it cannot be frozen.")
-    given = {"sample_weight": train.given_weight}
-    if valid:
-        given |= {"X_val": valid.X, "y_val": valid.y, "sample_weight_val": valid.given_weight}
-    given = {key: value for key, value in given.items() if value is not None}
-    if objective is None:
-        # A search can hand weights to its pipeline only by routing.
-        routed = (
-            given
-            and hasattr(estimator, "cv")
-            and hasattr(getattr(estimator, "estimator", None), "steps")
-        )
-        with config_context(enable_metadata_routing=True if routed else None):
-            estimator.fit(train.X, train.y, **given)
-    elif isinstance(estimator, NetworkClassifier):
-        _fitting.fit(estimator, objective, train.X, train.y, **given)
-    else:
-        raise TypeError(
-            f"{name} changes the loss of a skjet network, but got a {type(estimator).__name__}. "
-            "Put it directly around the network's pipeline, and other wrappers outside it. "
-            "DDTClassifier decorrelates any classifier."
-        )

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import torch
 from scipy.special import softmax
-from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
 from skjet._jets.variables import as_in_fit, jet_variable
+from skjet._utils.sklearn_private import Interval, StrOptions
 from skjet.meta._base import Labelled, MetaClassifier
 from skjet.meta._working_points import check_before_training, sources, threshold, warn_if_missed
 from skjet.metrics._binning import bin_index, make_edges, per_variable

@@ -8,16 +8,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
-from torch.nn import functional as F
 
-from skjet._training.loss import WeightedCrossEntropy, weighted_mean
-from skjet.classifiers._fitting import Objective
+from skjet._utils.sklearn_private import HasMethods, Interval
 from skjet.meta._base import Labelled, MetaClassifier
 from skjet.metrics._discriminant import logarithms
 from skjet.metrics._labels import as_list
+from skjet.tasks import DistillationTask
 
 
 @dataclass(repr=False, eq=False)
@@ -76,26 +73,11 @@ class DistilledClassifier(MetaClassifier):
             )
         merge = np.array([[name in group for group in groups] for name in known], float)
 
-        def targets(jets: Labelled) -> np.ndarray:
-            return logarithms(self.teacher.predict_proba(jets.X) @ merge, labels).astype(np.float32)
+        names = [f"teacher_logit_{i}" for i in range(len(labels))]
 
-        loss = DistillationLoss(self.temperature, self.teacher_weight)
-        objective = Objective(loss, targets(train), targets(valid) if valid else None)
-        return {"estimator_": self._fit_inner(train, valid, objective)}
+        def fields(jets: Labelled) -> dict[str, np.ndarray]:
+            logits = logarithms(self.teacher.predict_proba(jets.X) @ merge, labels)
+            return dict(zip(names, np.ascontiguousarray(logits.T, np.float32), strict=True))
 
-
-class DistillationLoss(WeightedCrossEntropy):
-    """The targets are the teacher's logits."""
-
-    def __init__(self, temperature: float, teacher_weight: float) -> None:
-        super().__init__()
-        self.temperature, self.teacher_weight = temperature, teacher_weight
-
-    def forward(
-        self, logits: Tensor, y: Tensor, weight: Tensor, targets: Tensor | None = None
-    ) -> Tensor:
-        assert targets is not None
-        student, teacher = (F.log_softmax(x / self.temperature, 1) for x in (logits, targets))
-        divergence = F.kl_div(student, teacher, reduction="none", log_target=True).sum(1)
-        soft = weighted_mean(divergence * self.temperature**2, weight)
-        return super().forward(logits, y, weight).lerp(soft, self.teacher_weight)
+        task = DistillationTask(names, weight=self.teacher_weight, temperature=self.temperature)
+        return {"estimator_": self._fit_with_task(task, fields, train, valid)}

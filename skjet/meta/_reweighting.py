@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from skjet._archive.state import PlainState
 from skjet._jets.variables import are_stored, as_in_fit, jet_variable
+from skjet._utils.sklearn_private import Interval
 from skjet.meta._base import Labelled, MetaClassifier
 from skjet.metrics._binning import grid_index, grid_shape, make_edges, per_variable
 from skjet.metrics._sample import Sample

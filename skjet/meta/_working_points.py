@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.utils._param_validation import Interval
 
 from skjet._jets import flatten_jets
 from skjet._jets.axis import describe_fields
 from skjet._jets.containers import is_table
 from skjet._jets.variables import are_stored, as_in_fit, jet_variable
+from skjet._utils.sklearn_private import Interval
 from skjet.meta._base import Labelled, MetaClassifier
 from skjet.metrics._binning import grid_index, grid_shape, make_edges, per_variable
 from skjet.metrics._discriminant import class_factors, class_scores, log_odds, log_ratio

@@ -25,6 +25,9 @@ class Backbone(nn.Module):
     width: int
     #: The number of channels of ``Encoding.particles``; None if the network has no such thing.
     particle_width: int | None = None
+    #: What a batch must hold: ``"features"``; ``"points"``, the angles to the jet; ``"p4"``, for
+    #: ``batch.p4()``; and ``"pairs"``, for a :class:`PairEmbedding`. Read by ModuleClassifier.
+    inputs: tuple[str, ...] = ("features",)
     #: Whether anything reads ``Encoding.particles``. If not, a network may leave them out.
     keeps_particles: bool = False
 

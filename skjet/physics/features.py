@@ -41,6 +41,11 @@ CATEGORICAL = ("charge", *TYPE_FLAGS, *SPECIES_CODES)
 _KINEMATIC = ("log_pt", "log_energy", "log_pt_rel", "log_energy_rel", "delta_r")
 _DISPLACEMENT = ("tanh_d0", "d0err", "tanh_dz", "dzerr")
 POSITION = ("delta_eta", "delta_phi")
+#: How collections without momenta spell them, in lower case and without underscores.
+RELATIVE_ANGLES = {
+    "delta_eta": ("etarel", "deta", "deltaeta"),
+    "delta_phi": ("phirel", "dphi", "deltaphi"),
+}
 FEATURE_SETS = {
     "kin": (*_KINEMATIC, *POSITION),
     "kinpid": (*_KINEMATIC, "charge", *TYPE_FLAGS, *POSITION),
@@ -56,8 +61,9 @@ class MissingFieldError(AttributeError):
 class Particles:
     """Variables of some particles, as tensors computed on first use: ``p.pt`` or ``p["pt"]``.
 
-    ``load`` gives each of ``fields``, which include ``px, py, pz, E``. ``axis`` gives any variable
-    of the jet's axis, for each particle: ``p.axis("pt")``.
+    ``load`` gives each of ``fields``. ``axis`` gives any variable of the jet's axis, for each
+    particle: ``p.axis("pt")``. Without ``px, py, pz, E``, stored fields stand in for what those
+    would give, such as ``pt`` and the angles to the jet.
     """
 
     def __init__(
@@ -67,6 +73,7 @@ class Particles:
         axis: Callable[[str], Tensor] | None = None,
     ) -> None:
         self._fields, self._load, self._axis = fields, load, axis
+        self._has_momenta = all(name in fields for name in P4)
         self._cache: dict[str, Tensor] = {}
 
     @classmethod
@@ -76,13 +83,32 @@ class Particles:
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._cache:
-            if name in self._fields and (name not in VARIABLES or name in CATEGORICAL):
-                self._cache[name] = self._load(name)
-            elif name in VARIABLES:
-                self._cache[name] = VARIABLES[name](self).to(self["px"].dtype)
-            else:
-                raise MissingFieldError(name)
+            self._cache[name] = self._compute(name)
         return self._cache[name]
+
+    def _compute(self, name: str) -> Tensor:
+        derived = name in VARIABLES and name not in CATEGORICAL and self._has_momenta
+        if name in self._fields and not derived:
+            return self._load(name)
+        spellings = RELATIVE_ANGLES.get(name, ())
+        stored = [field for field in self._fields if field.lower().replace("_", "") in spellings]
+        if stored and not (self._has_momenta and self._knows_axis()):
+            if len(stored) > 1:
+                raise ValueError(f"The angle to the jet is ambiguous among {stored}. Keep one.")
+            return self._load(stored[0])
+        if name not in VARIABLES:
+            raise MissingFieldError(name)
+        return VARIABLES[name](self).to(self._dtype())
+
+    def _dtype(self) -> torch.dtype:
+        return self["px"].dtype if self._has_momenta else torch.float32
+
+    def _knows_axis(self) -> bool:
+        try:
+            self.axis("phi")
+        except MissingFieldError:
+            return False
+        return True
 
     def __contains__(self, field: str) -> bool:
         return field in self._fields
@@ -99,7 +125,7 @@ class Particles:
         if name not in self._cache:
             flags = particle_types.type_flags(self.pdgId, self.charge)
             self._cache |= {
-                flag: values.to(self.px.dtype)
+                flag: values.to(self._dtype())
                 for flag, values in flags.items()
                 if flag not in self._fields
             }

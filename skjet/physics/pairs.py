@@ -26,6 +26,10 @@ class Side:
     def __getattr__(self, name: str) -> Tensor:
         return self[name]
 
+    def is_same(self, other: "Side") -> Tensor:
+        """Where a pair is a particle with itself."""
+        return self._rows == other._rows
+
 
 PairFormula = Callable[[Side, Side], Tensor]
 
@@ -56,11 +60,20 @@ def _sin_angle(a: Side, b: Side) -> Tensor:
     return (_root(cross[0] ** 2 + cross[1] ** 2 + cross[2] ** 2) / (a.p * b.p)).clamp(max=1)
 
 
+def _mass2(a: Side, b: Side) -> Tensor:
+    return a.mass2 + b.mass2 + 2 * (a.E * b.E - _dot(a, b))
+
+
+#: A particle paired with itself has four times its own m², which in float32 momenta is mostly
+#: rounding noise. New networks get the floor there, as in kT and Δ; these are for weights that
+#: were trained on the noise.
+NOISY_SELF_PAIRS: dict[str, PairFormula] = {"ln_m2": lambda a, b: _ln(_mass2(a, b))}
+
 PAIR_FEATURES: dict[str, PairFormula] = {
     "ln_kt": lambda a, b: _ln(torch.minimum(a.pt, b.pt) * _delta(a, b)),
     "ln_z": lambda a, b: _ln(torch.minimum(a.pt, b.pt) / (a.pt + b.pt)),
     "ln_delta": lambda a, b: _ln(_delta(a, b)),
-    "ln_m2": lambda a, b: _ln(a.mass2 + b.mass2 + 2 * (a.E * b.E - _dot(a, b))),
+    "ln_m2": lambda a, b: _ln(torch.where(a.is_same(b), 0.0, _mass2(a, b))),
     "cos_angle": _cos_angle,
     "sin_angle": _sin_angle,
     "ln_kt_ee": lambda a, b: _ln(torch.minimum(a.p, b.p) * _sin_angle(a, b)),

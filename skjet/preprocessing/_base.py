@@ -2,7 +2,6 @@
 
 import copy
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -12,42 +11,70 @@ from sklearn.utils.validation import check_is_fitted
 from skjet._archive.state import PlainState
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.axis import describe_fields, stored_axis
+from skjet._jets.flat import COLLECTION
+from skjet._jets.scale import PtRange
 from skjet._jets.stream import FileBackedJets, Jets, on_sample
+
+_NOT_FITTED = (
+    "This %(name)s has to learn how to scale its features. Call fit first, or pass "
+    "scaling='published' to leave your own features as they are."
+)
 
 
 class JetTransformer(PlainState, TransformerMixin, BaseEstimator, ABC):
     """A transformer that validates its input once and then works on flat buffers."""
 
+    fields_in_: dict[str, Any]
+    pt_range_: PtRange | None
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and the jets, and learn what there is to learn."""
-        self._fit_on(_converted(X))
+        self.__dict__.update(vars(self._fitted_copy(self._converted(X))))
         return self
 
     def transform(self, X: Any) -> Any:
         """Transform jets in any form that :func:`skjet.as_jets` accepts, or file-backed ones."""
-        check_is_fitted(self)
         self._validate_params()
-        return self._apply(_converted(X))
+        check_is_fitted(self, msg=_NOT_FITTED)
+        return self._apply(self._converted(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit and transform, converting the input only once."""
-        jets = _converted(X)
-        self._fit_on(jets)
-        return self._apply(jets)
+        jets = self._converted(X)
+        result = (fitted := self._fitted_copy(jets))._apply(jets)
+        self.__dict__.update(vars(fitted))
+        return result
 
-    def _fit_on(self, jets: Jets) -> None:
+    def _converted(self, X: Any) -> Jets:
+        return X if isinstance(X, FileBackedJets) else flatten_jets(X)
+
+    def _fitted_copy(self, jets: Jets) -> Self:
+        """A fit that fails must change nothing."""
         self._validate_params()
-        self._fit(jets)
-        self.fields_in_ = on_sample(jets, describe_fields)
+        fitted = copy.copy(self)
+        fitted._fit(jets)
+        fitted.fields_in_ = on_sample(jets, describe_fields)
+        if self._gives_table():
+            fitted.pt_range_ = PtRange.of(jets)
+        return fitted
 
     def _apply(self, jets: Jets) -> Any:
         self._check_size(len(jets))
+        if self._gives_table():
+            return self._table(jets) if isinstance(jets, FlatJets) else jets._tabulate(self._table)
         if isinstance(jets, FlatJets):
-            result = self._transform(jets)
-            return result.to_awkward() if isinstance(result, FlatJets) else result
-        if isinstance(jets._head(self._transform), FlatJets):
-            return jets._then(partial(_transform, copy.copy(self)))  # a refit must not change them
-        return jets._tabulate(self._transform)
+            return self._transform(jets).to_awkward()
+        jets._head(self._transform)  # so that errors come now
+        return jets._then(copy.copy(self)._transform)  # a refit must not change them
+
+    def _table(self, jets: FlatJets) -> Any:
+        """The estimator that takes a table cannot notice other units, as a network does."""
+        if pt_range := getattr(self, "pt_range_", None):
+            PtRange(*pt_range).check(jets)
+        return self._transform(jets)
+
+    def _gives_table(self) -> bool:
+        return True
 
     def _fit(self, jets: Jets) -> None:
         """Most transformers learn nothing."""
@@ -76,6 +103,9 @@ class JaggedTransformer(JetTransformer):
         """Accept the request and ignore it."""
         return self
 
+    def _gives_table(self) -> bool:
+        return False
+
 
 class AxisTransformer(JaggedTransformer):
     """One that measures particles from the jet axis, and keeps to the kind that ``fit`` saw."""
@@ -90,11 +120,12 @@ class AxisTransformer(JaggedTransformer):
         """Of the stored momentum. Without a fit, as for imported weights, all that there are."""
         return getattr(self, "axis_columns_", None) if self.jet_axis == "auto" else 0
 
+    def _axis_is_from_fit(self) -> bool:
+        return self.jet_axis == "auto" and hasattr(self, "axis_columns_")
 
-def _converted(X: Any) -> Jets:
-    return X if isinstance(X, FileBackedJets) else flatten_jets(X)
 
-
-def _transform(transformer: JetTransformer, jets: FlatJets) -> FlatJets:
-    """A function rather than a bound method, so that a checkpoint's name covers the parameters."""
-    return transformer._transform(jets)
+def require_momenta(jets: FlatJets, who: str, collection: str = COLLECTION) -> None:
+    if not (particles := jets.collections[collection]).has_momenta:
+        raise ValueError(
+            f"{who} needs four-momenta, but {collection!r} has only {list(particles.fields)}."
+        )

@@ -8,18 +8,18 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from skjet._jets import FlatJets
 from skjet._jets.flat import Collection
 from skjet._jets.schema import Image
 from skjet._utils.limits import MAX_VALUES
+from skjet._utils.sklearn_private import Interval, StrOptions
 from skjet.nn import ops
 from skjet.nn.packing import Packing
 from skjet.physics import images
 from skjet.physics.features import MissingFieldError, Particles
-from skjet.preprocessing._base import AxisTransformer
-from skjet.preprocessing._selection import Selection, add_fields
+from skjet.preprocessing._base import AxisTransformer, require_momenta
+from skjet.preprocessing._selection import Rule, Selection, add_fields
 
 
 @dataclass(repr=False, eq=False)
@@ -99,8 +99,15 @@ class JetImager(AxisTransformer):
                 "default output with ResNeXtClassifier."
             )
 
+    def _gives_table(self) -> bool:
+        return self.output != "jets"
+
+    def _rule(self) -> Rule:
+        return Rule(axis_columns=self._axis_columns())
+
     def _transform(self, jets: FlatJets) -> Any:
-        jets = add_fields(jets, None, self._axis_columns(), self._pixels_of)
+        require_momenta(jets, "JetImager")
+        jets = add_fields(jets, self._rule(), self._pixels_of, self._axis_is_from_fit())
         if self.output == "jets":
             image = Image.of(self.get_params())
             return jets.with_constituents(schema=replace(jets.constituents.schema, image=image))
@@ -111,7 +118,7 @@ class JetImager(AxisTransformer):
         return matrix.toarray() if self.output == "flat" else matrix.toarray().reshape(shape)
 
     def _pixels_of(self, selection: Selection) -> dict[str, Any]:
-        packing = Packing.from_counts(torch.from_numpy(selection.jets.counts))
+        packing = Packing.from_counts(torch.from_numpy(selection.particles.counts))
         return self._pixels(selection.variables(), packing)
 
     def _pixels(self, p: Particles, packing: Packing) -> dict[str, Any]:

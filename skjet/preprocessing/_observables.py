@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
+import awkward as ak
 import numpy as np
 import torch
-from sklearn.utils._param_validation import Interval
 
 from skjet._jets import FlatJets
-from skjet._jets.flat import COLLECTION, offsets_from
+from skjet._jets.flat import Collection, offsets_from
 from skjet._utils.optional import import_optional
+from skjet._utils.sklearn_private import Interval
 from skjet.nn import ops
 from skjet.nn.packing import Packing
 from skjet.physics import P4
 from skjet.physics.lorentz import minkowski
-from skjet.preprocessing._base import JetTransformer
-from skjet.preprocessing._selection import Selection, select
+from skjet.preprocessing._base import JetTransformer, require_momenta
+from skjet.preprocessing._selection import Rule, Selection, select
 
 _SUMS = ("mass", "multiplicity", "girth", "pt_dispersion")
 _SUBJETTINESS = ("tau1", "tau2", "tau3", "tau21", "tau32")
@@ -70,6 +71,7 @@ class JetObservables(JetTransformer):
         return np.array(names, dtype=object)
 
     def _transform(self, jets: FlatJets) -> np.ndarray:
+        require_momenta(jets, "JetObservables")
         names, counts = self.get_feature_names_out(), jets.counts
         if set(names) & set(_CORRELATORS) and counts.max(initial=0) > _MAX_CORRELATOR_PARTICLES:
             raise ValueError(
@@ -77,22 +79,22 @@ class JetObservables(JetTransformer):
                 f"limited to {_MAX_CORRELATOR_PARTICLES}. Leave {_CORRELATORS} out of observables."
             )
         table = np.empty((len(jets), len(names)))
-        for selection in select(jets, None, axis_columns=0):
+        for selection in select(jets, Rule()):
             columns = _sums(selection)
             if not set(names) <= set(_SUMS):
-                columns |= self._substructure(selection.jets, set(names))
+                columns |= self._substructure(selection.particles, set(names))
             rows = slice(selection.first_jet, selection.first_jet + len(selection.jets))
             table[rows] = np.stack([columns[name] for name in names], axis=1)
         return table
 
-    def _substructure(self, jets: FlatJets, names: set[str]) -> dict[str, np.ndarray]:
-        fastjet = import_optional("fastjet", "fastjet")
-        tau, (e2, e3) = np.zeros((len(jets), 3)), np.zeros((2, len(jets)))
-        if (occupied := jets.counts > 0).any():  # FastJet refuses an empty jet
-            momenta = {name: jets.particles[name].astype(np.float64) for name in P4}
-            filled = FlatJets.of(offsets_from(jets.counts[occupied]), momenta)
+    def _substructure(self, particles: Collection, names: set[str]) -> dict[str, np.ndarray]:
+        fastjet, counts = import_optional("fastjet", "fastjet"), particles.counts
+        tau, (e2, e3) = np.zeros((len(counts), 3)), np.zeros((2, len(counts)))
+        if (occupied := counts > 0).any():  # FastJet refuses an empty jet
+            momenta = {name: particles.fields[name].astype(np.float64) for name in P4}
+            filled = Collection(offsets_from(counts[occupied]), momenta)
             definition = fastjet.JetDefinition(fastjet.kt_algorithm, _LARGEST_RADIUS)
-            sequence = fastjet.ClusterSequence(filled.to_awkward()[COLLECTION], definition)
+            sequence = fastjet.ClusterSequence(ak.Array(filled.to_layout()), definition)
             if names & set(_SUBJETTINESS):
                 tau[occupied] = sequence.njettiness(njets=[1, 2, 3], beta=self.beta, R0=self.radius)
             if names & set(_CORRELATORS):
@@ -107,12 +109,11 @@ class JetObservables(JetTransformer):
 
 
 def _sums(selection: Selection) -> dict[str, np.ndarray]:
-    p, counts = selection.variables(), selection.jets.counts
+    p, counts = selection.variables(), selection.particles.counts
     terms = torch.stack([p.pt, p.pt**2, p.pt * p.delta_r], dim=1).double()
-    pt, pt2, spread = (
-        ops.segment_sum(terms, Packing.from_counts(torch.from_numpy(counts))).numpy().T
-    )
-    axis = torch.from_numpy(selection.axis)
+    packing = Packing.from_counts(torch.from_numpy(counts))
+    pt, pt2, spread = ops.segment_sum(terms, packing).numpy().T
+    axis = torch.as_tensor(selection.summed)
     mass = minkowski(axis, axis).clamp(min=0).sqrt().numpy()
     return dict(
         zip(_SUMS, (mass, counts, _ratio(spread, pt), _ratio(np.sqrt(pt2), pt)), strict=True)

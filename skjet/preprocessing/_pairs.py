@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import awkward as ak
 import numpy as np
 import torch
-from sklearn.utils._param_validation import StrOptions
 from torch import Tensor
 
 from skjet._jets import FlatJets, flatten_jets
@@ -15,11 +14,12 @@ from skjet._jets.flat import chunk_slices, offsets_from
 from skjet._jets.schema import Pairs
 from skjet._jets.stream import Jets
 from skjet._utils.limits import MAX_VALUES
+from skjet._utils.sklearn_private import StrOptions
 from skjet.nn.packing import Packing
 from skjet.physics import P4
 from skjet.physics.features import MissingFieldError
 from skjet.physics.pairs import PAIR_FEATURES, PAIR_SETS, PairFormula, pair_features
-from skjet.preprocessing._base import JaggedTransformer
+from skjet.preprocessing._base import JaggedTransformer, require_momenta
 from skjet.preprocessing._named import name_features, own_functions
 
 _CHUNK = 1 << 16  # pairs
@@ -91,7 +91,9 @@ class PairwiseInteractionEncoder(JaggedTransformer):
     def _formulas(self) -> dict[str, Any]:
         features = [self.features] if callable(self.features) else self.features
         formulas = name_features(features, PAIR_SETS)
-        if unknown := [n for n, f in formulas.items() if f is None and n not in PAIR_FEATURES]:
+        if unknown := [
+            n for n, f in formulas.items() if not callable(f) and (f or n not in PAIR_FEATURES)
+        ]:
             raise ValueError(f"Unknown pair features {unknown}. Choose from {list(PAIR_FEATURES)}.")
         return formulas
 
@@ -99,6 +101,7 @@ class PairwiseInteractionEncoder(JaggedTransformer):
         self._formulas()
 
     def _transform(self, jets: FlatJets) -> FlatJets:
+        require_momenta(jets, "PairwiseInteractionEncoder")
         formulas = self._formulas()
         own = {name: formula for name, formula in formulas.items() if formula}
         # Pairing a few particles with themselves shows which fields the user's functions read,

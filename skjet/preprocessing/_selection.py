@@ -1,6 +1,6 @@
-"""A jet's hardest particles and its axis, chunk by chunk, as variables for the formulas."""
+"""The kept particles of a collection and their jet's axis, chunk by chunk."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import awkward as ak
@@ -10,55 +10,91 @@ from torch import Tensor
 
 from skjet._jets import FlatJets
 from skjet._jets.axis import UNTRUNCATED, stored_axis, summed_axis
-from skjet._jets.fields import PARTICLE_FIELDS
-from skjet._jets.flat import chunk_slices, offsets_from
+from skjet._jets.checks import check_agreement, check_momenta
+from skjet._jets.flat import (
+    COLLECTION,
+    BadJetsError,
+    Collection,
+    chunk_slices,
+    offsets_from,
+    ranges,
+)
 from skjet._jets.order import hardest_first
+from skjet._jets.schema import INPUT_POSITION, input_count_field
 from skjet.physics import P4
-from skjet.physics.features import VARIABLES, Particles
-from skjet.physics.kinematics import delta_phi
+from skjet.physics.features import Particles
+from skjet.preprocessing._variables import jet_axis, particle_variables
 
 _CHUNK = 1 << 19  # particles; bounds the temporaries
 _ROWS_IN_CACHE = 1 << 13  # of features, while their columns are written in turn
-_MAX_AXIS_SHIFT = 1.5  # ΔR; the largest jet radius in use
-_MAX_JET_PT = 50_000  # GeV; the beam energy of a 100 TeV collider
+_OWN_AXIS = " To use the sum instead, pass jet_axis='constituents'."
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Which particles a transformer takes, and from where it measures them."""
+
+    collection: str = COLLECTION
+    max_particles: int | None = None
+    #: How many components of a stored jet momentum to use; None for all that there are.
+    axis_columns: int | None = 0
+    #: Gives the value by which particles fall, or None to keep their order. By default, pT.
+    key: Callable[[Particles], Tensor | None] | None = None
 
 
 @dataclass
 class Selection:
-    """The kept particles of some consecutive jets, hardest first."""
+    """The kept particles of some consecutive jets, in their new order."""
 
     jets: FlatJets
+    particles: Collection
     first_jet: int
-    axis: np.ndarray  # (jets, 4)
-    summed: np.ndarray  # (jets, 4), before truncation
+    stored: np.ndarray  # (jets, 0, 3 or 4)
+    summed: np.ndarray | None  # (jets, 4), of the constituents before truncation
     fields_read: set[str] = field(default_factory=set)
 
-    def variables(self) -> Particles:
-        axis = Particles.of(torch.from_numpy(self.axis))
-        counts = self.jets.counts
-        return Particles(
-            {*self.jets.particles, *jet_fields_for_particles(self.jets.per_jet)},
-            self._load,
-            lambda name: torch.from_numpy(np.repeat(axis[name].float().numpy(), counts)),
+    def variables(self, checked: bool = True) -> Particles:
+        """Unless ``checked``, fields may hold NaN."""
+        counts = self.particles.counts
+
+        def load(name: str) -> Tensor:
+            return self._tensor(name, self._field(name), checked)
+
+        return particle_variables(
+            self.particles.fields,
+            load,
+            self.jets.per_jet,
+            self._jet_field,
+            self.axis(),
+            lambda values: torch.from_numpy(np.repeat(values.numpy(), counts)),
         )
+
+    def axis(self) -> Particles:
+        summed = None if self.summed is None else torch.from_numpy(self.summed)
+        return jet_axis(torch.from_numpy(self.stored), summed, self.jets.per_jet, self._jet_field)
 
     def require_finite(self, values: np.ndarray, what: str, cure: str) -> None:
         self._reject(~np.isfinite(values), f"{what} is NaN, infinite or None", cure)
 
     def _reject(self, bad: np.ndarray, problem: str, cure: str) -> None:
         if bad.any():
-            jet = self.first_jet + self.jets.constituents.jet_of(bad.argmax())
+            jet = self.first_jet + self.particles.jet_of(bad.argmax())
             raise ValueError(f"{problem} in jet {jet}. {cure}")
 
-    def _load(self, name: str) -> Tensor:
+    def _jet_field(self, name: str) -> Tensor:
         self.fields_read.add(name)
-        if name in self.jets.particles:
-            values = self.jets.particles[name]
-            if values.ndim != 1 or values.dtype.kind not in "biuf":
-                raise ValueError(f"The field {name!r} must hold one number for each particle.")
-        else:
-            values = np.repeat(self.jets.jet_column(name), self.jets.counts)
-        if name not in P4 and values.dtype.kind == "f":
+        return torch.from_numpy(self.jets.jet_column(name))
+
+    def _field(self, name: str) -> np.ndarray:
+        self.fields_read.add(name)
+        values = self.particles.fields[name]
+        if values.ndim != 1 or values.dtype.kind not in "biuf":
+            raise ValueError(f"The field {name!r} must hold one number for each particle.")
+        return values
+
+    def _tensor(self, name: str, values: np.ndarray, checked: bool) -> Tensor:
+        is_validated = name in P4 and self.particles.has_momenta
+        if values.dtype.kind == "f" and (checked or name == "pdgId") and not is_validated:
             cure = "Fill in a value, for example with ak.nan_to_num or ak.fill_none."
             self.require_finite(values, f"The field {name!r}", cure)
             if name == "pdgId":
@@ -70,51 +106,47 @@ class Selection:
         return torch.from_numpy(values.astype(np.int64 if name == "pdgId" else np.float32))
 
 
-def select(
-    jets: FlatJets, max_particles: int | None, axis_columns: int | None
-) -> Iterator[Selection]:
-    stored = stored_axis(jets, axis_columns)
-    for rows in chunk_slices(jets.offsets, _CHUNK):
+def select(jets: FlatJets, rule: Rule) -> Iterator[Selection]:
+    stored = stored_axis(jets, rule.axis_columns)
+    for rows in chunk_slices(jets.collections[rule.collection].offsets, _CHUNK):
         chunk = jets.take(np.arange(rows.start, rows.stop))
-        counts, axis = chunk.counts, (summed := summed_axis(chunk))
-        _check_units(axis, rows.start)
-        if stored.shape[1]:
-            axis = summed.copy()
-            axis[:, : stored.shape[1]] = stored[rows]
-            axis[counts == 0] = 0
-            _check_units(axis, rows.start)
-            _check_agreement(axis, summed, stored.shape[1] == 4, rows.start)
-        order = hardest_first(chunk.particles, counts, max_particles)
-        kept = FlatJets.of(
-            offsets_from(_kept_counts(counts, max_particles)),
-            {name: values.take(order, axis=0) for name, values in chunk.particles.items()},
-            chunk.per_jet,
-        )
-        yield Selection(kept, rows.start, axis, summed)
+        particles = chunk.collections[rule.collection]
+        summed = summed_axis(chunk) if chunk.constituents.has_momenta else None
+        # A jet without particles may have anything stored.
+        given = np.where((particles.counts > 0)[:, None], stored[rows], 0)
+        whole = Selection(chunk, particles, rows.start, given, summed)
+        _check_axis(whole)
+        order = _order(whole, rule)
+        offsets = offsets_from(_kept_counts(particles.counts, rule.max_particles))
+        fields = {name: values.take(order, axis=0) for name, values in particles.fields.items()}
+        if INPUT_POSITION not in fields:
+            starts = np.repeat(particles.offsets[:-1], np.diff(offsets))
+            fields[INPUT_POSITION] = (order - starts).astype(np.int16)
+        yield replace(whole, particles=Collection(offsets, fields))
 
 
 def add_fields(
     jets: FlatJets,
-    max_particles: int | None,
-    axis_columns: int | None,
+    rule: Rule,
     compute: Callable[[Selection], dict[str, Tensor | list[Tensor]]],
+    axis_from_fit: bool,
 ) -> FlatJets:
     """The selected particles with new fields. A list of tensors becomes one field of vectors."""
-    offsets = offsets_from(_kept_counts(jets.counts, max_particles))
+    before = jets.collections[rule.collection]
+    offsets = offsets_from(_kept_counts(before.counts, rule.max_particles))
     fields: dict[str, np.ndarray] = {}
-    sums = []
-    read = set(jets.constituents.schema.fields_read)
+    sums, read = [], set(before.schema.fields_read)
 
     def output(name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         if name not in fields:
             fields[name] = np.empty((offsets[-1], *shape), dtype)
         return fields[name]
 
-    for selection in select(jets, max_particles, axis_columns):
+    for selection in select(jets, rule):
         rows = slice(
             offsets[selection.first_jet], offsets[selection.first_jet + len(selection.jets)]
         )
-        for name, values in (selection.jets.particles | compute(selection)).items():
+        for name, values in (selection.particles.fields | compute(selection)).items():
             if isinstance(values, list):
                 vectors = output(name, (len(values),), np.dtype(np.float32))
                 _interleave([column.numpy() for column in values], vectors[rows])
@@ -122,15 +154,46 @@ def add_fields(
                 array = np.asarray(values)
                 output(name, array.shape[1:], array.dtype)[rows] = array
         read |= selection.fields_read
-        sums.append(selection.summed)
-    per_jet = jets.per_jet
-    if max_particles is not None:
-        per_jet = per_jet | {UNTRUNCATED: ak.to_layout(np.concatenate(sums))}
-    truncated = UNTRUNCATED in per_jet
-    schema = replace(jets.constituents.schema, fields_read=tuple(sorted(read)), truncated=truncated)
-    return replace(jets, per_jet=per_jet).with_constituents(
-        offsets=offsets, fields=fields, schema=schema
+        if selection.summed is not None:
+            sums.append(selection.summed)
+    per_jet, truncates = dict(jets.per_jet), rule.max_particles is not None
+    if truncates and not before.schema.truncated:
+        per_jet[input_count_field(rule.collection)] = ak.to_layout(before.counts.astype(np.int16))
+        if rule.collection == COLLECTION and sums:
+            per_jet[UNTRUNCATED] = ak.to_layout(np.concatenate(sums))
+    schema = replace(
+        before.schema,
+        axis_columns=selection.stored.shape[1],
+        axis_from_fit=axis_from_fit,
+        truncated=before.schema.truncated or truncates,
+        fields_read=tuple(sorted(read)),
     )
+    return replace(jets, per_jet=per_jet).with_collection(
+        rule.collection, Collection(offsets, fields, schema)
+    )
+
+
+def _order(whole: Selection, rule: Rule) -> np.ndarray:
+    """The rows of the kept particles."""
+    particles, counts = whole.particles, whole.particles.counts
+    kept = _kept_counts(counts, rule.max_particles)
+    if rule.key is None and particles.has_momenta:  # the same order, several times faster
+        return hardest_first(particles.fields, counts, rule.max_particles)
+    key = (rule.key or default_key)(whole.variables())
+    if key is None:
+        return ranges(particles.offsets[:-1], kept)
+    whole.require_finite(key.numpy(), "The value that orders the particles", "Guard its formula.")
+    # As in hardest_first, the other fields decide ties, so that the given order does not.
+    others = [x for _, x in sorted(particles.fields.items()) if x.ndim == 1]
+    jet = np.repeat(np.arange(len(counts)), counts)
+    order = np.lexsort([-key.numpy(), jet])
+    if ((np.diff(key.numpy()[order]) == 0) & (np.diff(jet) == 0)).any():
+        order = np.lexsort([*others, -key.numpy(), jet])
+    return order[ranges(particles.offsets[:-1], kept)]
+
+
+def default_key(particles: Particles) -> Tensor | None:
+    return particles.pt if "pt" in particles or "px" in particles else None
 
 
 def _interleave(columns: list[np.ndarray], out: np.ndarray) -> None:
@@ -144,36 +207,13 @@ def _kept_counts(counts: np.ndarray, max_particles: int | None) -> np.ndarray:
     return counts if max_particles is None else np.minimum(counts, max_particles)
 
 
-def jet_fields_for_particles(names: Iterable[str]) -> set[str]:
-    """A jet's own charge or PDG id must never pass for its particles'."""
-    return set(names) - {*VARIABLES, *PARTICLE_FIELDS}
-
-
-def _check_units(axis: np.ndarray, first_jet: int) -> None:
-    jet_pt = np.hypot(axis[:, 0], axis[:, 1])
-    if (too_hard := jet_pt > _MAX_JET_PT).any():
-        raise ValueError(
-            f"Jet {first_jet + too_hard.argmax()} has a pT of {jet_pt[too_hard][0]:.0f}, which no "
-            "collider reaches in GeV. If the momenta are in MeV, divide them by 1000."
-        )
-
-
-def _check_agreement(
-    stored: np.ndarray, summed: np.ndarray, has_energy: bool, first_jet: int
-) -> None:
-    """Calibration, pile-up and missing neutrals move an axis, but not out of the jet."""
-    a, b = Particles.of(torch.from_numpy(stored)), Particles.of(torch.from_numpy(summed))
-    distance = torch.hypot(a.eta - b.eta, delta_phi(a.phi, b.phi))
-    agrees = (distance < _MAX_AXIS_SHIFT) & (a.pt > b.pt / 50)
-    if has_energy:
-        agrees &= a.p / 2 < a.E
-    if (bad := ~agrees.numpy() & (summed[:, 3] > 0)).any():
-        jet = int(bad.argmax())
-        found = [
-            f"({', '.join(f'{p[n][jet]:.3g}' for n in ('pt', 'eta', 'phi', 'E'))})" for p in (a, b)
-        ]
-        raise ValueError(
-            f"In jet {first_jet + jet}, the stored (pT, η, φ, E) = {found[0]} does not fit the sum "
-            f"of the constituents, {found[1]}. Check units and row order, and that the particles' "
-            "angles are absolute; or pass jet_axis='constituents'."
-        )
+def _check_axis(whole: Selection) -> None:
+    try:
+        for p4 in (whole.summed, whole.stored):
+            if p4 is not None and p4.shape[1]:
+                check_momenta(p4)
+        if whole.summed is not None and whole.stored.shape[1]:
+            occupied = whole.particles.counts[:, None] > 0
+            check_agreement(whole.stored, whole.summed * occupied, _OWN_AXIS)
+    except BadJetsError as error:
+        raise error.among(whole.first_jet + np.arange(len(whole.jets))) from None

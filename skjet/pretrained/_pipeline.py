@@ -3,18 +3,18 @@
 from sklearn.pipeline import Pipeline
 
 from skjet import classifiers
-from skjet._weaver.network import Network
-from skjet.classifiers._fine_tuning import bare_copy
+from skjet._fitted.network import FittedNetwork
 from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
 
 
 def fitted_pipeline(
-    network: Network, featurizer: JetConstituentFeaturizer, encoder: PairwiseInteractionEncoder
+    network: FittedNetwork,
+    featurizer: JetConstituentFeaturizer,
+    encoder: PairwiseInteractionEncoder,
 ) -> Pipeline:
     """The encoder is left out if the network takes no pair features."""
-    class_name, state = network
-    net = getattr(classifiers, class_name)(**state["architecture"])
-    net._restore(state)
-    net.pretrained = bare_copy(net)  # so that fit, on it or on a clone, fine-tunes
-    pairs = [] if state["architecture"].get("pair_channels") is None else [("pairs", encoder)]
+    net = getattr(classifiers, f"{network.kind}Classifier")(**network.architecture)
+    net._adopt(network)
+    net.pretrained = net._bare_copy()  # so that fit, on it or on a clone, fine-tunes
+    pairs = [("pairs", encoder)] if network.inputs.pair_features else []
     return Pipeline([("features", featurizer), *pairs, ("net", net)])

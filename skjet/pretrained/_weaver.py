@@ -92,7 +92,7 @@ def from_weaver(
             raise ValueError(f"Cannot reproduce a network with {name}={value!r}.")
     featurizer = features
     if not isinstance(features, JetConstituentFeaturizer):
-        featurizer = JetConstituentFeaturizer(features, max_particles)
+        featurizer = JetConstituentFeaturizer(features, max_particles, "published")
     transformers = featurizer, PairwiseInteractionEncoder(pair_features)
     state = read_checkpoint(checkpoint)
     settings = Settings(k, interleaved_heads, head_activation, use_pre_activation_pair)

@@ -2,9 +2,38 @@
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from torch import nn
 
 import skjet
+from skjet.nn import Backbone, Encoding, Linear, PerCollection, ops
 
+
+class PaddedNet(nn.Module):
+    """A network as users bring it: plain torch on padded jets."""
+
+    def __init__(self, n_features, width=8):
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(n_features, width), nn.ReLU(), nn.Linear(width, width)
+        )
+
+    def forward(self, features, mask):
+        return (self.layers(features).relu() * mask[..., None]).sum(1) / 8
+
+
+class PackedNet(Backbone):
+    def __init__(self, n_features, width=8):
+        super().__init__()
+        self.width = self.particle_width = width
+        self.embed = PerCollection(n_features, lambda n: Linear(n, width, activation="relu"))
+        self.mix = Linear(width, width, activation="relu")
+
+    def forward(self, batch):
+        x = self.mix(self.embed(batch))
+        return Encoding(ops.segment_sum(x, batch.packing) / 8, x)
+
+
+USERS_CLASSES = [PaddedNet, PackedNet]
 FEATURES = ("features", skjet.JetConstituentFeaturizer(max_particles=24))
 PAIRS = ("pairs", skjet.PairwiseInteractionEncoder())
 TAGGERS = {
@@ -24,6 +53,17 @@ TAGGERS = {
     ],
     "lorentznet": [FEATURES, ("net", skjet.LorentzNetClassifier(8, 2, head=8))],
     "lgatr_slim": [FEATURES, ("net", skjet.LGATrSlimClassifier(4, 16, 2, 2))],
+    "gn2": [
+        FEATURES,
+        (
+            "net",
+            skjet.GN2Classifier(
+                16, 1, 2, embedding=(16,), output_width=16, head=16, jet_features=()
+            ),
+        ),
+    ],
+    "padded_module": [FEATURES, ("net", skjet.ModuleClassifier(PaddedNet, module__width=16))],
+    "packed_module": [FEATURES, ("net", skjet.ModuleClassifier(PackedNet, module__width=16))],
 }
 
 
@@ -31,3 +71,12 @@ def make_tagger(name, device="cpu", **params):
     tagger = clone(Pipeline(TAGGERS[name]))
     tagger[-1].set_params(**{"max_epochs": 1, "random_state": 0, "device": device} | params)
     return tagger
+
+
+def make_regressor(name, device="cpu", **params):
+    """The same network as a regressor."""
+    tagger = make_tagger(name, device)
+    kind = getattr(skjet, type(tagger[-1]).__name__.replace("Classifier", "Regressor"))
+    shared = tagger[-1].get_params(deep=False)
+    del shared["class_weight"]
+    return tagger.set_params(net=kind(**shared | params))

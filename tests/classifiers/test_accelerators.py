@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -17,13 +18,16 @@ from torch._dynamo.testing import CompileCounter
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from skjet._estimators.classifier import ClassifierNet
 from skjet._training import compiling, data
 from skjet._training.device import _own_gpu
 from skjet._training.distributed import Processes
+from skjet._training.objective import Objective
 from skjet._training.trainer import build_net
+from skjet.tasks import ClassificationTask
 from tests.classifiers.taggers import TAGGERS, make_tagger
 from tests.conftest import needs_cuda
-from tests.helpers import tiny_tagger, weights_of
+from tests.helpers import inputs_for, tiny_tagger, weights_of
 
 META = torch.device("meta")
 
@@ -32,9 +36,11 @@ def prepared(name, X, device, **options):
     """A skorch net on ``device``, and examples for it."""
     tagger = make_tagger(name)
     classifier, jets = tagger[-1], tagger[:-1].fit_transform(X) if len(tagger) > 1 else X
-    inputs, spec = classifier._read(jets, "X", None, classifier._architecture())
+    inputs, spec = inputs_for(classifier, jets)
     module = classifier._build_module(spec, 2).to(device)
-    return build_net(module, 0, [], device=str(device), **options), data.Examples.unlabelled(inputs)
+    objective = Objective(ClassificationTask.with_classes(np.arange(2)), {}, ())
+    net = build_net(ClassifierNet, module, objective, 0, [], device=str(device), **options)
+    return net, replace(data.Examples.unlabelled(inputs), y=np.arange(len(inputs)) % 2)
 
 
 class NoMixedDevices(TorchDispatchMode):

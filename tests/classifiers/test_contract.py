@@ -19,7 +19,7 @@ from sklearn.model_selection import (
 
 import skjet
 from skjet.metrics import make_rejection_scorer
-from tests.classifiers.taggers import TAGGERS, make_tagger
+from tests.classifiers.taggers import TAGGERS, USERS_CLASSES, make_tagger
 from tests.helpers import counted_rejection, shuffled, truncated, weights_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:No background is left")
@@ -172,7 +172,9 @@ def test_cached_transformers_give_the_same_model(name, X, y, tmp_path):
 
 def test_the_model_file_round_trips(fitted, X, tmp_path):
     skjet.save(fitted, tmp_path / "tagger.skjet")
-    loaded = skjet.load(tmp_path / "tagger.skjet").set_params(net__device="cpu")
+    loaded = skjet.load(tmp_path / "tagger.skjet", trusted=USERS_CLASSES).set_params(
+        net__device="cpu"
+    )
     assert_same_scores(loaded.predict_proba(X), fitted.predict_proba(X))
 
 

@@ -6,16 +6,20 @@ import numpy as np
 import pytest
 import torch
 from sklearn.utils import estimator_checks
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
+import skjet
 from skjet import JetObservables
+from skjet._fitted.inputs import InputSpec
 from skjet._training.data import Inputs
 from skjet.classifiers import NetworkClassifier
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.tagger import Tagger
+from skjet.regressors import NetworkRegressor
 from tests.classifiers.taggers import TAGGERS
 
 ESTIMATORS = {type(step).__name__: type(step) for steps in TAGGERS.values() for _, step in steps}
+ESTIMATORS |= {n: getattr(skjet, n) for n in skjet.regressors.__all__ if n != "NetworkRegressor"}
 ESTIMATORS["JetObservables"] = JetObservables
 
 
@@ -52,23 +56,40 @@ class Unchanged(Backbone):
         return Encoding(batch)
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class TabularClassifier(NetworkClassifier):
-    def _read(self, X, name, spec, architecture):
-        X = validate_data(self, X, reset=spec is None, dtype=np.float64)
-        return Table(X), {"width": X.shape[1]}
+class Tabular:
+    _kind = "tabular"
 
-    def _build_module(self, spec, n_classes):
+    def _convert(self, X):
+        return check_array(X, dtype=np.float64)
+
+    def _describe(self, given, earlier):
+        self.n_features_in_ = given.X.shape[1]
+        return InputSpec({}, jet_features=tuple(map(str, range(given.X.shape[1]))))
+
+    def _read(self, X, name, spec, tasks):
+        return Table(validate_data(self, X, reset=False))
+
+    def _build_module(self, spec, n_outputs):
         backbone = Unchanged()
-        backbone.width = spec["width"]
-        return Tagger(backbone, n_classes, (16,)).double()
+        backbone.width = len(spec.jet_features)
+        return Tagger(backbone, n_outputs, (16,)).double()
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TabularClassifier(Tabular, NetworkClassifier):
+    pass
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TabularRegressor(Tabular, NetworkRegressor):
+    pass
 
 
 @estimator_checks.parametrize_with_checks(
-    [TabularClassifier(max_epochs=8, lr=0.05, device="cpu")],
+    [kind(max_epochs=8, lr=0.05, device="cpu") for kind in (TabularClassifier, TabularRegressor)],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "repeating rows changes the minibatches"
     },
 )
-def test_all_checks_on_the_base_class(estimator, check):
+def test_all_checks_on_the_base_classes(estimator, check):
     check(estimator)

@@ -68,7 +68,7 @@ def test_a_frozen_backbone_can_be_released_by_a_warm_start(source, X, y):
 
 def test_mismatches_are_errors(source, X, y):
     for tagger, message in [
-        (fine_tuner(source, "kinpid"), "was trained on"),
+        (fine_tuner(source, ["log_pt", "charge"]), "was trained on"),
         (fine_tuner(source, k=16), "pretrained network, which has k=4"),
         (fine_tuner(source, kind=skjet.ParTClassifier), "cannot start from"),
         (fine_tuner(clone(source)), "not fitted"),

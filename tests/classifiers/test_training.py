@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import Callback, EarlyStopping, EpochScoring, LRScheduler
 
 from skjet import JetConstituentFeaturizer, ParticleNetClassifier, StopTraining
-from skjet._training.trainer import _batch_size
+from skjet._training.trainer import auto_batch_size
 from tests.helpers import tiny_tagger, weights_of
 
 
@@ -113,7 +113,10 @@ def test_the_schedule_is_the_papers_scaled_to_max_epochs(X, y):
 
 
 def test_the_automatic_batch_size_grows_to_the_papers():
-    sizes = (_batch_size(ParticleNetClassifier(), n, 32) for n in (2_000, 20_000, 2_000_000))
+    sizes = (
+        auto_batch_size(n, ParticleNetClassifier()._paper_batch_size, False)
+        for n in (2_000, 20_000, 2_000_000)
+    )
     assert list(sizes) == [32, 200, 384]
 
 

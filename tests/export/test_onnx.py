@@ -95,6 +95,7 @@ def test_imported_weights_take_the_axis_that_their_working_points_were_set_with(
     jets = skjet.as_jets(jetclass_columns(X, "QCD"))
     jets["jet_pt"] = jets.jet_pt * 1.2
     imported = make_pipeline(skjet.JetConstituentFeaturizer(), make_tagger("pfn").fit(X, y)[-1])
+    imported[-1].input_spec_.axis_columns["constituents"] = None  # as an import has it
     points = skjet.WorkingPointClassifier(FrozenEstimator(imported), 0.3).fit(jets, y)
     to_onnx(points, path)
     np.testing.assert_allclose(

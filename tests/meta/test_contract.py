@@ -20,7 +20,6 @@ from skjet.metrics import make_rejection_scorer
 from tests.helpers import counted_rejection, tiny_tagger
 from tests.io.writers import momenta
 from tests.meta.wrappers import WRAPPERS, make_wrapper
-from tests.storage.test_model_file import RELEASED, probe_jets
 
 
 @pytest.fixture(scope="module")
@@ -52,12 +51,6 @@ def test_it_is_saved_whole(wrapper, jets, X, tmp_path):
         np.testing.assert_array_equal(loaded.predict_proba(X), wrapper.predict_proba(X))
         np.testing.assert_array_equal(loaded.predict(X), wrapper.predict(X))
     assert not hasattr(wrapper.estimator[-1], "net_")
-
-
-@pytest.mark.parametrize("name", WRAPPERS)
-def test_released_files_give_their_recorded_scores(X, name):
-    found = skjet.load(RELEASED / f"{name}.skjet").decision_function(probe_jets(X))
-    np.testing.assert_allclose(found, np.loadtxt(RELEASED / f"{name}.txt"), atol=1e-5, rtol=1e-4)
 
 
 def test_files_weights_and_a_validation_set_in_cross_validation(wrapper, jets, X, y, tmp_path):

@@ -5,8 +5,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 import skjet
-from skjet.meta._disco import distance_correlation
 from skjet.metrics import make_auc_scorer, make_sculpting_scorer
+from skjet.tasks._penalties import distance_correlation
 from tests.classifiers.taggers import TAGGERS, make_tagger
 from tests.meta.toys import table
 

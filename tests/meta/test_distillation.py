@@ -7,7 +7,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import skjet
-from skjet.meta._distillation import DistillationLoss
+from skjet._training.data import Batch
+from skjet._training.objective import Objective
+from skjet.tasks import ClassificationTask, DistillationTask
 from tests.helpers import tiny_tagger
 
 
@@ -29,7 +31,10 @@ def test_the_loss():
     )
     soft = 4 * rel_entr(softmax(teacher / 2, 1), softmax(student / 2, 1)).sum(1)
     hard = -np.log(softmax(student, 1)[np.arange(5), y])
-    found = DistillationLoss(2, 0.7)(*map(torch.tensor, (student, y, w, teacher)))
+    main = ClassificationTask.with_classes(np.arange(student.shape[1]))
+    objective = Objective(main, {"soft": DistillationTask(weight=0.7, temperature=2)}, ())
+    batch = Batch(None, np.arange(5), torch.tensor(w), {"soft": torch.tensor(teacher)})
+    found = objective(torch.tensor(student), torch.tensor(y), batch)
     assert found.item() == pytest.approx(np.mean(w * (0.7 * soft + 0.3 * hard)))
 
 

@@ -11,7 +11,7 @@ import skjet
 from skjet.nn import ops
 from skjet.nn.ops.cpu import attention, dense, tiled
 from skjet.nn.packing import Packing
-from tests.helpers import batch_of, randomize, truncated
+from tests.helpers import batch_of, module_of, randomize, truncated
 
 
 @pytest.fixture(params=[1, 2], autouse=True)
@@ -47,7 +47,7 @@ def train_then_infer(module, *arguments):
 )
 def test_particle_transformer(X, params, monkeypatch):
     classifier = skjet.ParTClassifier(depth=2, dropout=0, **params)
-    fast = randomize(classifier._build_module({"features": range(7), "pair features": range(4)}, 2))
+    fast = randomize(module_of(classifier))
     jets = skjet.JetConstituentFeaturizer().transform(truncated(X, [0, 1, 2, 0, *[128] * 6]))
     batch = batch_of(classifier, skjet.PairwiseInteractionEncoder().transform(jets))
     expected = train_then_infer(copy.deepcopy(fast).double(), batch.double())

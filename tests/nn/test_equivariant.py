@@ -5,7 +5,7 @@ import torch
 
 import skjet
 from benchmarks.peers import lgatr_slim
-from tests.helpers import batch_of, randomize, truncated
+from tests.helpers import batch_of, module_of, randomize, truncated
 
 
 def lgatr_twin(module, heads):
@@ -41,7 +41,7 @@ def lgatr_twin(module, heads):
 def test_lgatr_slim_equals_the_lgatr_package(X):
     torch.manual_seed(0)
     classifier = skjet.LGATrSlimClassifier()
-    module = randomize(classifier._build_module({"features": range(7)}, 2))
+    module = randomize(module_of(classifier))
     with torch.no_grad():
         for block in module.backbone.blocks:  # or attention would start out nearly uniform
             for weight in (*block.qkv.parameters(), *block.attention_output.parameters()):
@@ -72,7 +72,7 @@ def test_lgatr_slim_equals_the_lgatr_package(X):
 def test_lorentznet_equals_the_papers_equations_edge_by_edge(X):
     torch.manual_seed(0)
     classifier = skjet.LorentzNetClassifier(6, 2, step=20.0)
-    net = randomize(classifier._build_module({"features": []}, 2)).backbone.double().eval()
+    net = randomize(module_of(classifier, 0)).backbone.double().eval()
     batch = batch_of(classifier, truncated(X, [3, 0, 2])).double()
     metric = torch.tensor([-1.0, -1, -1, 1], dtype=torch.float64)
 

@@ -5,7 +5,7 @@ from benchmarks.peers import PARTICLENET_LITE, padded_arguments, weaver_particle
 from skjet import JetConstituentFeaturizer, ParticleNetClassifier
 from skjet._weaver.particlenet import convert_particlenet
 from skjet._weaver.tensors import Tensors
-from tests.helpers import batch_of, randomize, truncated
+from tests.helpers import batch_of, module_of, randomize, truncated
 
 
 def twins(k, **options):
@@ -13,7 +13,7 @@ def twins(k, **options):
     peer = randomize(weaver_particlenet(**options))
     tensors = Tensors(peer.state_dict())
     classifier = ParticleNetClassifier(k, **convert_particlenet(tensors))
-    module = classifier._build_module({"features": range(7)}, 2)
+    module = module_of(classifier)
     module.load_state_dict(tensors.moved)
     return classifier, module, peer
 

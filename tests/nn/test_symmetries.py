@@ -30,8 +30,7 @@ def change(tagger, before, after):
 @pytest.mark.parametrize("name", TAGGERS)
 def test_rotations_about_the_beam_change_no_score(name, momenta, y):
     tagger = make_tagger(name, max_epochs=3).fit(momenta, y)
-    # ParT's ln m² of a massless particle with itself is the rounding noise of the input.
-    assert change(tagger, momenta, momenta.rotateZ(2.5)) < (0.1 if name == "part" else 5e-3)
+    assert change(tagger, momenta, momenta.rotateZ(2.5)) < 5e-3
     assert change(tagger, momenta, momenta[::-1]) > 0.5
 
 

@@ -13,6 +13,7 @@ from tests.helpers import data_file, flat, shuffled
 
 
 def features(X, *args, **params):
+    params = {"scaling": "published"} | params
     return flat(JetConstituentFeaturizer(*args, **params).fit_transform(X).constituents.features)
 
 
@@ -52,7 +53,7 @@ def test_a_fitted_featurizer_keeps_to_the_axis_of_its_fit():
     whole = direction | {"jet_energy": [10.0]}
 
     def shares(in_fit, now):
-        featurizer = JetConstituentFeaturizer(["pt_rel", "energy_rel"])
+        featurizer = JetConstituentFeaturizer(["pt_rel", "energy_rel"], scaling=None)
         featurizer = featurizer if in_fit is None else featurizer.fit(in_fit)
         return flat(featurizer.transform(now).constituents.features)[0].tolist()
 

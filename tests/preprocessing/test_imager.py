@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 from skjet import JetConstituentFeaturizer, JetImager, ResNeXtClassifier
 from skjet._jets import flatten_jets
-from tests.helpers import batch_of
+from tests.helpers import batch_of, module_of
 
 
 def dense(X, **params):
@@ -22,7 +22,7 @@ def jet_at(eta, phi, pt):
 def test_images_equal_numpys_histograms(X):
     channels = ("pt", "charged_pt", "neutral_pt", "multiplicity", "charged_multiplicity")
     found = dense(X[:8], size=20, extent=1.0, channels=channels)
-    jets = JetConstituentFeaturizer(["pt_rel"], None).transform(X[:8]).constituents
+    jets = JetConstituentFeaturizer(["pt_rel"], None, None).transform(X[:8]).constituents
     for image, p in zip(found, jets, strict=True):
         z, charged = p.features.to_numpy()[:, 0], p.charge.to_numpy() != 0
         for channel, weights in zip(
@@ -58,9 +58,7 @@ def test_the_network_paints_the_dense_images_from_far_less_memory(X):
     jets, expected = imager.transform(X), dense(X, channels=imager.channels)
     assert ak.to_packed(jets).nbytes < expected.nbytes / 10
     classifier = ResNeXtClassifier()
-    backbone = classifier._build_module(
-        {"image": flatten_jets(jets).constituents.schema.image._asdict()}, 2
-    ).backbone
+    backbone = module_of(classifier, image=flatten_jets(jets).constituents.schema.image).backbone
     painted = []
     backbone.layers.register_forward_pre_hook(lambda _, args: painted.append(args[0]))
     with torch.no_grad():

@@ -2,10 +2,12 @@ import os
 import pickle
 from pathlib import Path
 
+import awkward as ak
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -14,10 +16,11 @@ from sklearn.pipeline import make_pipeline
 from skorch.callbacks import EarlyStopping
 
 import skjet
-from tests.classifiers.taggers import TAGGERS
-from tests.helpers import tiny_tagger, truncated
+from tests.classifiers.taggers import TAGGERS, USERS_CLASSES, make_tagger
+from tests.helpers import tiny_tagger, truncated, with_extras
+from tests.meta.wrappers import WRAPPERS
 
-RELEASED = Path(__file__).parents[1] / "data" / "format_1"
+DATA = Path(__file__).parents[1] / "data"
 
 
 @pytest.fixture
@@ -32,14 +35,49 @@ def saved(X, y, path):
 
 
 def probe_jets(X):
-    return truncated(X, [0, 1, 3, *[128] * 5])
+    return with_extras(truncated(X, [0, 1, 3, *[128] * 5]))
 
 
-@pytest.mark.parametrize("name", TAGGERS)
-def test_released_files_give_their_recorded_scores(X, name):
+def recorded_outputs(model, X):
+    if is_regressor(model):
+        results = skjet.predict_tasks(model, X)
+        origins = ak.sum(results["charge"].probabilities[:, :, 0], axis=1)
+        return np.c_[skjet.predict_quantiles(model, X), results["size"].value, origins.to_numpy()]
+    return model.decision_function(X)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(DATA.glob("format_*/*.skjet")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_released_files_give_their_recorded_scores(X, path):
     """These files are never regenerated. See tests/data/README.md for adding one."""
-    found = skjet.load(RELEASED / f"{name}.skjet").decision_function(probe_jets(X))
-    np.testing.assert_allclose(found, np.loadtxt(RELEASED / f"{name}.txt"), atol=1e-5, rtol=1e-4)
+    found = recorded_outputs(skjet.load(path, trusted=USERS_CLASSES), probe_jets(X))
+    np.testing.assert_allclose(found, np.loadtxt(path.with_suffix(".txt")), atol=1e-5, rtol=1e-4)
+
+
+def test_every_tagger_has_a_released_file():
+    assert {*TAGGERS, *WRAPPERS} <= {path.stem for path in DATA.glob("format_*/*.skjet")}
+
+
+@pytest.mark.parametrize("name", ["part", "particlenet_lite"])
+def test_a_version_1_file_can_be_saved_again_and_fine_tuned(X, y, path, name):
+    old = DATA / "format_1" / f"{name}.skjet"
+    expected = skjet.load(old).decision_function(X)
+    skjet.save(skjet.load(old), path)
+    np.testing.assert_array_equal(skjet.load(path).decision_function(X), expected)
+    tuned = make_tagger(name, pretrained=old, lr=0).fit(X, y)
+    np.testing.assert_allclose(tuned.decision_function(X), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "change", [{"channels": (60_000, 60_000)}, {"channels": ((8,) * 100_000,)}, {"k": [10**9] * 2}]
+)
+def test_a_file_cannot_ask_for_more_memory_than_its_weights_take(X, y, path, change):
+    tagger = tiny_tagger().fit(X, y)
+    tagger[-1].architecture_ |= change
+    skjet.save(tagger, path)
+    with pytest.raises(ValueError, match="far larger|k must be below"):
+        skjet.load(path)
 
 
 @pytest.mark.parametrize("labels", [[False, True], ["QCD", "tøp"], np.array(["a", "b"], object)])
@@ -104,7 +142,7 @@ def test_a_failed_write_leaves_the_old_file(X, y, saved, monkeypatch):
         (lambda content: pickle.dumps([1] * 99), "not a skjet model"),
         (lambda content: safetensors.torch.save({"a": torch.ones(1)}), "not a skjet model"),
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "damaged"),
-        (lambda content: content.replace(b'"version":"1"', b'"version":"2"'), "newer.*Upgrade"),
+        (lambda content: content.replace(b'"version":"2"', b'"version":"3"'), "newer.*Upgrade"),
     ],
 )
 def test_a_bad_file_is_named(saved, damage, message):

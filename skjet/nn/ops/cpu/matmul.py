@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from skjet._utils import torch_private
 from skjet.nn.ops.reference.dense import ACTIVATIONS
 from skjet.nn.packing import is_traced
 
@@ -21,7 +22,7 @@ def routes_apply(x: Tensor) -> bool:
         and x.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
-        and (not torch.is_autocast_enabled("cpu") or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        and (not torch.is_autocast_enabled("cpu") or torch_private.onednn_has_bfloat16())
     )
 
 
@@ -42,7 +43,7 @@ def linear(
     dtype = working_dtype()
     operands = [t if t is None else t.to(dtype) for t in (x, weight, bias)]
     variant = "none" if activation == "gelu" else ""  # the exact GELU, not its tanh approximation
-    return torch.ops.mkldnn._linear_pointwise(*operands, activation, [], variant).to(x.dtype)
+    return torch_private.onednn_linear(*operands, activation, [], variant).to(x.dtype)
 
 
 def working_dtype() -> torch.dtype:

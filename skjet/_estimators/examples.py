@@ -1,0 +1,95 @@
+"""From the arguments of ``fit`` to fitted tasks and the examples to train them on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from skjet._jets.convert import open_collection
+from skjet._jets.flat import FlatJets
+from skjet._jets.splitting import hold_out
+from skjet._jets.stretches import on_stretches
+from skjet._training.data import Examples, InputRows
+from skjet.tasks import JetTask, ParticleTask, Task
+
+_PARTICLE_SAMPLE = 1 << 17  # jets
+
+
+@dataclass(frozen=True)
+class Given:
+    """Converted jets with their checked targets and weights."""
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray
+
+
+def check_tasks(tasks: Mapping[str, Task] | None) -> dict[str, Task]:
+    for name, task in (tasks or {}).items():
+        if not (isinstance(name, str) and name.isidentifier()) or "__" in name:
+            raise ValueError(f"A task's name must be a word without '__'; got {name!r}.")
+        if not isinstance(task, Task):
+            raise TypeError(f"tasks[{name!r}] must be one of skjet.tasks; got {task!r}.")
+        task._validate_params()
+    return dict(tasks or {})
+
+
+def learn_tasks(tasks: Mapping[str, Task], given: Given) -> dict[str, Task]:
+    fitted = {name: clone(task) for name, task in tasks.items()}
+    for task in fitted.values():
+        if isinstance(task, ParticleTask):
+            _learn_from_particles(task, given.X)
+        else:
+            task.learn(task.read(given.X), given.weight)
+    return fitted
+
+
+def _learn_from_particles(task: ParticleTask, X: Any) -> None:
+    def read(jets: FlatJets) -> tuple[np.ndarray, np.ndarray]:
+        jets = open_collection(jets, task.collection)
+        return task.read(jets), jets.collections[task.collection].counts
+
+    parts = on_stretches(X, _PARTICLE_SAMPLE, read)
+    task.learn(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def make_examples(
+    inputs: InputRows, given: Given, main: JetTask, tasks: Mapping[str, Task]
+) -> Examples:
+    """The rows with a weight other than zero. The targets of particles are among the inputs."""
+    y = main.encode(given.y)
+    targets = {
+        name: task.encode(task.read(given.X))
+        for name, task in tasks.items()
+        if not isinstance(task, ParticleTask)
+    }
+    return Examples(inputs, np.flatnonzero(given.weight), y, given.weight, main.strata(y), targets)
+
+
+def split_examples(
+    training: Examples,
+    valid: Examples | None,
+    events: np.ndarray | None,
+    fraction: float | None,
+    seed: int,
+) -> tuple[Examples, Examples | None]:
+    """Hold out validation rows unless there are some, and give both sets their final weights."""
+    if valid is None and fraction is not None:
+        kept, held_out = hold_out(training.rows, training.strata, events, fraction, seed)
+        training = replace(training, rows=kept)
+        valid = replace(training, rows=held_out) if len(held_out) else None
+    return _weighted(training, "training"), None if valid is None else _weighted(
+        valid, "validation"
+    )
+
+
+def _weighted(examples: Examples, name: str) -> Examples:
+    """Weights of mean one. Dividing by a batch's own sum would fail where weights cancel."""
+    if (total := examples.weight[examples.rows].sum()) <= 0:
+        raise ValueError(
+            f"The weights of the {len(examples)} {name} jets do not have a positive sum. Use more "
+            "jets, or train without validation: validation_fraction=None."
+        )
+    return replace(examples, weight=(examples.weight * (len(examples) / total)).astype(np.float32))

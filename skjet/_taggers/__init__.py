@@ -1,0 +1,1 @@
+"""Each network's parameters, once, and its classifier and regressor."""

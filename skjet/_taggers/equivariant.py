@@ -1,0 +1,155 @@
+"""The Lorentz-equivariant taggers: LorentzNet and L-GATr-slim."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import ClassVar
+
+import torch
+
+from skjet._estimators.classifier import NetworkClassifier
+from skjet._estimators.inputs import Needs
+from skjet._estimators.jets import JetNetwork
+from skjet._estimators.regressor import NetworkRegressor
+from skjet._fitted.inputs import InputSpec
+from skjet._utils.sklearn_private import Interval
+from skjet._utils.validation import POSITIVE_INT
+from skjet.nn.backbone import Backbone
+from skjet.nn.lgatr_slim import LGATrSlim
+from skjet.nn.lorentznet import LorentzNet
+
+_MAX_LORENTZNET_PARTICLES = 512  # one such jet's edges take 3 GB in training
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Equivariant(JetNetwork):
+    """Takes four-momenta, and a featurizer's features as scalars if there are any."""
+
+    reference_vectors: bool = True
+
+    _paper_batch_size: ClassVar[int] = 128
+    _parameter_constraints: ClassVar[dict] = {
+        "depth": [POSITIVE_INT],
+        "reference_vectors": ["boolean"],
+    }
+
+    def _needs(self) -> Needs:
+        return replace(super()._needs(), features="optional", momenta=True)
+
+
+@dataclass(repr=False, eq=False)
+class _LorentzNet(_Equivariant):
+    width: int = 72
+    depth: int = 6
+    _: KW_ONLY
+    step: float = 0.005
+    head: int | Sequence[int] = (72,)
+    dropout: float = 0.2
+    max_epochs: int = 35
+    weight_decay: float = 0.01
+    schedule: str | Callable[[float], float] = "cosine_restarts"
+
+    _kind: ClassVar[str] = "LorentzNet"
+    _paper_batch_size: ClassVar[int] = 32  # on each of its four GPUs; 128 jets would take 15 GB
+    _parameter_constraints: ClassVar[dict] = {
+        "width": [POSITIVE_INT],
+        "step": [Interval(Real, 0, None, closed="left")],
+    }
+
+    def _needs(self) -> Needs:
+        # Each particle has an edge to every other.
+        return replace(super()._needs(), max_particles=_MAX_LORENTZNET_PARTICLES, particle_cost=6)
+
+    def _build_backbone(self, spec: InputSpec) -> Backbone:
+        n_features = spec.n_features
+        return LorentzNet(n_features, self.width, self.depth, self.step, self.reference_vectors)
+
+
+@dataclass(repr=False, eq=False)
+class LorentzNetClassifier(_LorentzNet, NetworkClassifier):
+    """LorentzNet (arXiv:2201.08187), on jets as they are or after a featurizer.
+
+    The defaults are the paper's network (224k parameters) and recipe. Its cost grows with the
+    square of the multiplicity, and jets over 512 particles are refused. The training parameters
+    are described in :class:`skjet.NetworkEstimator`.
+
+    Parameters
+    ----------
+    width : int, default=72
+    depth : int, default=6
+    step : float, default=0.005
+        The paper's c, which scales the updates of the four-vectors.
+    reference_vectors : bool, default=True
+        Add the two beams to each jet. Without them and without kinematic features, scores are
+        Lorentz invariant; with them, invariant under rotations about the beam.
+    head : int or sequence of int, default=(72,)
+    dropout : float, default=0.2
+    jet_features : sequence of str, default=()
+        Per-jet fields to normalise and feed into the head.
+    """
+
+
+@dataclass(repr=False, eq=False)
+class LorentzNetRegressor(_LorentzNet, NetworkRegressor):
+    """The network of :class:`LorentzNetClassifier` as a regressor."""
+
+
+@dataclass(repr=False, eq=False)
+class _LGATrSlim(_Equivariant):
+    vectors: int = 16
+    scalars: int = 64
+    depth: int = 6
+    heads: int = 4
+    _: KW_ONLY
+    dropout: float = 0.0
+    optimizer: str | Callable[..., torch.optim.Optimizer] = "lion"
+    weight_decay: float = 0.2
+    schedule: str | Callable[[float], float] = "cosine"
+
+    _kind: ClassVar[str] = "LGATrSlim"
+    _paper_lr: ClassVar[float] = 3e-4
+    _parameter_constraints: ClassVar[dict] = {
+        "vectors": [POSITIVE_INT],
+        "scalars": [POSITIVE_INT],
+        "heads": [POSITIVE_INT],
+    }
+
+    def _build_backbone(self, spec: InputSpec) -> Backbone:
+        if self.vectors % self.heads or self.scalars % self.heads:
+            raise ValueError(
+                f"vectors={self.vectors} and scalars={self.scalars} must be multiples of "
+                f"heads={self.heads}."
+            )
+        channels = (self.vectors, self.scalars)
+        n_features = spec.n_features
+        return LGATrSlim(n_features, channels, self.depth, self.heads, self.reference_vectors)
+
+
+@dataclass(repr=False, eq=False)
+class LGATrSlimClassifier(_LGATrSlim, NetworkClassifier):
+    """L-GATr-slim (arXiv:2512.17011), on jets as they are or after a featurizer.
+
+    The default has 268k parameters and trains with L-GATr's recipe for top tagging. The backbone
+    runs in float32 whatever ``precision`` is. The training parameters are described in
+    :class:`skjet.NetworkEstimator`.
+
+    Parameters
+    ----------
+    vectors, scalars : int, default=16 and 64
+        Channels of each kind; multiples of ``heads``.
+    depth : int, default=6
+    heads : int, default=4
+    reference_vectors : bool, default=True
+        Add both beams and the time direction as tokens. Without them and without kinematic
+        features, scores are Lorentz invariant; with them, invariant under rotations about the beam.
+    head : int or sequence of int, default=()
+    dropout : float, default=0
+        In the hidden layers of the head.
+    jet_features : sequence of str, default=()
+        Per-jet fields to normalise and feed into the head.
+    """
+
+
+@dataclass(repr=False, eq=False)
+class LGATrSlimRegressor(_LGATrSlim, NetworkRegressor):
+    """The network of :class:`LGATrSlimClassifier` as a regressor."""

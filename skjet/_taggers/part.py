@@ -1,0 +1,130 @@
+"""Particle Transformer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+import torch
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
+
+from skjet._estimators.classifier import NetworkClassifier
+from skjet._estimators.inputs import Needs
+from skjet._estimators.jets import JetNetwork
+from skjet._estimators.regressor import NetworkRegressor
+from skjet._fitted.inputs import InputSpec
+from skjet._utils.validation import POSITIVE_INT, positive_ints
+from skjet.nn.backbone import Backbone
+from skjet.nn.pair_embedding import PairEmbedding
+from skjet.nn.part import ParticleTransformer
+
+
+@dataclass(repr=False, eq=False)
+class _ParT(JetNetwork):
+    width: int = 128
+    depth: int = 8
+    heads: int = 8
+    pair_channels: Sequence[int] | None = (64, 64, 64)
+    _: KW_ONLY
+    class_depth: int = 2
+    embedding: Sequence[int] | None = None
+    pair_activation: bool = True
+    optimizer: str | Callable[..., torch.optim.Optimizer] = "muon"
+    weight_decay: float = 0.01
+    max_epochs: int = 10
+
+    _kind: ClassVar[str] = "ParT"
+    _parameter_constraints: ClassVar[dict] = {
+        "width": [POSITIVE_INT],
+        "depth": [POSITIVE_INT],
+        "heads": [POSITIVE_INT],
+        "pair_channels": ["array-like", None],
+        "class_depth": [POSITIVE_INT],
+        "embedding": ["array-like", None],
+        "pair_activation": ["boolean"],
+    }
+
+    def attention_maps(self, X: Any) -> list[Bunch]:
+        """The attention weights of each transformed jet, for particles in the order of ``X``.
+
+        Returns
+        -------
+        maps : list of Bunch
+            ``particles`` is ``(depth, heads, n, n)``, with a row for each attending particle.
+            ``class_token`` is ``(class_depth, heads, 1 + n)``, the token itself first. That is
+            about 1 MB a jet; more than 8 GiB is refused.
+        """
+        check_is_fitted(self)
+        depth, results = self.architecture_["depth"], []
+        for n, maps in self._inspect(X, depth * self.architecture_["heads"]):
+            particles, token = (torch.cat(m).cpu().numpy() for m in (maps[:depth], maps[depth:]))
+            results.append(Bunch(particles=particles[..., :n, :n], class_token=token[..., : n + 1]))
+        return results
+
+    def _needs(self) -> Needs:
+        return replace(super()._needs(), pairs=self.pair_channels is not None)
+
+    def _build_backbone(self, spec: InputSpec) -> Backbone:
+        if self.width % self.heads:
+            raise ValueError(f"width={self.width} must be a multiple of heads={self.heads}.")
+        pair_embedding = None
+        if self.pair_channels is not None:
+            widths = (*positive_ints(self.pair_channels, "pair_channels"), self.heads)
+            pair_embedding = PairEmbedding(len(spec.pair_features), widths, self.pair_activation)
+        embedding = (self.width, 4 * self.width) if self.embedding is None else self.embedding
+        return ParticleTransformer(
+            spec.n_features,
+            (*positive_ints(embedding, "embedding"), self.width),
+            pair_embedding,
+            self.depth,
+            self.class_depth,
+            self.heads,
+            self.dropout,
+        )
+
+
+@dataclass(repr=False, eq=False)
+class ParTClassifier(_ParT, NetworkClassifier):
+    """Particle Transformer (arXiv:2202.03772), to follow the featurizer and the pair encoder.
+
+    The default is the paper's network (2.14M parameters), trained with Muon. The paper's recipe is
+    ``optimizer="ranger", schedule="flat_decay", max_epochs=20``. The training parameters are
+    described in :class:`skjet.NetworkEstimator`.
+
+    Parameters
+    ----------
+    width : int, default=128
+        A multiple of ``heads``.
+    depth : int, default=8
+        Blocks of attention among particles.
+    heads : int, default=8
+    pair_channels : sequence of int or None, default=(64, 64, 64)
+        Widths of the pair embedding. None is the plain transformer, which needs no encoder.
+    class_depth : int, default=2
+        Blocks of class attention.
+    embedding : sequence of int, optional
+        Widths of the particle embedding before its last layer; by default ``(width, 4 * width)``.
+    pair_activation : bool, default=True
+        Whether a GELU ends the pair embedding, as in the published weights.
+    head : int or sequence of int, default=()
+        Widths of hidden layers before the output.
+    dropout : float, default=0.1
+    jet_features : sequence of str, default=()
+        Per-jet fields to normalise and feed into the head.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skjet import JetConstituentFeaturizer, PairwiseInteractionEncoder, ParTClassifier
+    >>> from skjet.datasets import load_top_sample
+    >>> X, y = load_top_sample(return_X_y=True)
+    >>> net = ParTClassifier(width=16, depth=2, heads=2, max_epochs=1)
+    >>> tagger = make_pipeline(JetConstituentFeaturizer(), PairwiseInteractionEncoder(), net)
+    >>> tagger.fit(X[:100], y[:100]).transform(X[-3:]).shape
+    (3, 16)
+    """
+
+
+@dataclass(repr=False, eq=False)
+class ParTRegressor(_ParT, NetworkRegressor):
+    """The network of :class:`ParTClassifier` as a regressor."""

@@ -1,0 +1,29 @@
+"""All that skjet uses of torch's private names, which any release may move."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+#: Tells an export what it cannot prove of a size.
+assume = torch._check
+
+# One call for many tensors, which a GPU needs.
+foreach_add_ = torch._foreach_add_
+foreach_lerp = torch._foreach_lerp
+foreach_lerp_ = torch._foreach_lerp_
+foreach_mul_ = torch._foreach_mul_
+foreach_sign = torch._foreach_sign
+
+
+def recompile_limit(n_graphs: int) -> AbstractContextManager:
+    return torch._dynamo.config.patch(recompile_limit=n_graphs)
+
+
+def onednn_has_bfloat16() -> bool:
+    return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def onednn_linear(*arguments: Any) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(*arguments)

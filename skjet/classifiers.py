@@ -1,0 +1,25 @@
+"""Taggers as scikit-learn classifiers."""
+
+from skjet._estimators.classifier import NetworkClassifier
+from skjet._taggers.convolutional import PCNNClassifier, ResNeXtClassifier
+from skjet._taggers.deep_sets import EFNClassifier, PFNClassifier
+from skjet._taggers.equivariant import LGATrSlimClassifier, LorentzNetClassifier
+from skjet._taggers.gn2 import GN2Classifier
+from skjet._taggers.module import ModuleClassifier
+from skjet._taggers.part import ParTClassifier
+from skjet._taggers.particlenet import ParticleNetClassifier, ParticleNetLiteClassifier
+
+__all__ = [
+    "EFNClassifier",
+    "GN2Classifier",
+    "LGATrSlimClassifier",
+    "LorentzNetClassifier",
+    "ModuleClassifier",
+    "NetworkClassifier",
+    "PCNNClassifier",
+    "PFNClassifier",
+    "ParTClassifier",
+    "ParticleNetClassifier",
+    "ParticleNetLiteClassifier",
+    "ResNeXtClassifier",
+]

@@ -1,0 +1,64 @@
+"""Class labels as indices, and their weights."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+from torch.nn import functional as F
+
+from skjet.tasks._base import constant, weighted_sum
+
+MISSING = -1
+
+
+def is_present(labels: np.ndarray) -> np.ndarray:
+    return ~pd.isna(labels) if labels.dtype.kind in "fO" else np.ones(len(labels), bool)
+
+
+def find_classes(labels: np.ndarray, name: str) -> np.ndarray:
+    classes = np.unique(labels)
+    if len(classes) < 2:
+        raise ValueError(
+            f"{name} has only one class, {classes.tolist()}. Training needs at least two; if they "
+            "come from several files, combine them first."
+        )
+    if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
+        raise ValueError(f"{name} has fractional values, so it is no label. Use a RegressionTask.")
+    return classes
+
+
+def class_indices(
+    labels: np.ndarray, present: np.ndarray, classes: np.ndarray, name: str
+) -> np.ndarray:
+    labels = labels if present.all() else labels[present]
+    found, index = np.unique(labels), {label: i for i, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in index]:
+        raise ValueError(f"{name} has labels {unknown} that are not among {list(index)}.")
+    codes = np.array([index[label] for label in found.tolist()], np.int64)
+    indices = np.full(len(present), MISSING)
+    indices[present] = codes[np.searchsorted(found, labels)]  # a third of return_inverse's memory
+    return indices
+
+
+def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The factor on each class's weights. ``"balanced"`` equalises their sums."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if class_weight == "balanced":
+        return totals.mean() / np.where(totals > 0, totals, totals.mean())
+    labels = classes.tolist()
+    factors = np.array([class_weight.get(label, 1.0) for label in labels], float)
+    if not (set(class_weight) <= set(labels) and np.isfinite(factors).all() and factors.min() > 0):
+        raise ValueError(
+            f"class_weight must map labels among {labels} to positive numbers; got {class_weight}."
+        )
+    return factors
+
+
+def cross_entropy(logits: Tensor, target: Tensor, weight: Tensor, factors: np.ndarray) -> Tensor:
+    """Summed over the rows that have a label."""
+    loss = F.cross_entropy(logits, target, reduction="none", ignore_index=MISSING)
+    if (factors != 1).any():
+        weight = weight * constant(factors, weight)[target]
+    return weighted_sum(loss, weight)

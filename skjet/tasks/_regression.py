@@ -1,0 +1,128 @@
+"""One or several numbers for each jet, and their quantiles."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from skjet._utils.sklearn_private import StrOptions
+from skjet.nn.batch import JetBatch
+from skjet.tasks._base import JetTask, constant, weighted_sum
+
+#: Of the error, in units of the target's spread.
+LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
+    "squared": lambda error: error.square() / 2,
+    "huber": lambda error: F.huber_loss(error, torch.zeros_like(error), reduction="none"),
+    "log_cosh": lambda error: error + F.softplus(-2 * error) - math.log(2),
+}
+_MAX_STRATA, _JETS_PER_STRATUM = 8, 200
+
+
+@dataclass(repr=False, eq=False)
+class RegressionTask(JetTask):
+    """Numbers of each jet. It gives their ``value``, and ``quantiles`` if any are asked for.
+
+    The network works on targets that are centred on their median and divided by half their 16–84%
+    interval. Results come back in the targets' own units.
+
+    Parameters
+    ----------
+    target : str or list of str
+        Per-jet fields or expressions. Where one is NaN or None, it is left out of this loss.
+    weight, head
+        As in :class:`JetTask`.
+    error_loss : {"log_cosh", "huber", "squared"}, default="log_cosh"
+        ``"squared"`` aims at the mean. The others turn linear for errors beyond the targets'
+        spread, and so heed outliers less.
+    quantiles : sequence of float, default=()
+        Rising fractions such as ``(0.16, 0.84)``, each with a pinball loss. They never cross.
+
+    Attributes
+    ----------
+    centre_, spread_ : ndarray of shape () or (n_targets,)
+    """
+
+    _: KW_ONLY
+    error_loss: str = "log_cosh"
+    quantiles: Sequence[float] = ()
+
+    _parameter_constraints: ClassVar[dict] = JetTask._parameter_constraints | {
+        "error_loss": [StrOptions(set(LOSSES))],
+        "quantiles": ["array-like"],
+    }
+
+    @property
+    def n_outputs(self) -> int:
+        return self.centre_.size * (1 + len(self.quantiles))
+
+    def learn(self, values: np.ndarray, weight: np.ndarray) -> None:
+        levels = [0, *self.quantiles, 1]
+        if not all(isinstance(q, Real) for q in levels) or not (np.diff(levels) > 0).all():
+            raise ValueError(f"quantiles must rise between 0 and 1; got {self.quantiles!r}.")
+        values = self.encode(values)
+        columns = values.reshape(len(values), -1)[weight != 0].T
+        if not len(columns) or np.isnan(columns).all(axis=1).any():
+            raise ValueError(f"The target {self.target!r} is missing in all the jets.")
+        low, median, high = np.nanquantile(columns, [0.16, 0.5, 0.84], axis=1)
+        spread = np.where(high > low, (high - low) / 2, np.nanstd(columns, axis=1))
+        spread = np.where(spread > 1e-12 * np.abs(median), spread, 1.0)
+        self.centre_, self.spread_ = (x.reshape(values.shape[1:]) for x in (median, spread))
+        self.known_share_ = float(np.mean(~np.isnan(columns)))
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        if values.dtype.kind not in "biuf" or np.isinf(values).any():
+            raise ValueError(
+                f"The target {self.target!r} must hold finite numbers, or NaN where it is missing."
+            )
+        return values.astype(np.float64)
+
+    def loss(self, output: Tensor, target: Tensor, weight: Tensor, batch: JetBatch) -> Tensor:
+        target = (target - constant(self.centre_, target)) / constant(self.spread_, target)
+        known = ~target.isnan()
+        target = target.where(known, 0).to(output.dtype)
+        value, quantiles = self._scaled(output)
+        loss = LOSSES[self.error_loss](value - target)
+        if len(self.quantiles):
+            miss, level = target[..., None] - quantiles, constant(self.quantiles, output)
+            loss = loss + torch.maximum(level * miss, (level - 1) * miss).sum(-1)
+        per_jet = (loss * known).reshape(len(weight), -1).mean(1)
+        return weighted_sum(per_jet, weight) / (len(weight) * self.known_share_)
+
+    def decode(self, output: Tensor) -> dict[str, Tensor]:
+        value, quantiles = self._scaled(output)
+        centre, spread = constant(self.centre_, output), constant(self.spread_, output)
+        decoded = {"value": centre + spread * value}
+        if len(self.quantiles):
+            decoded["quantiles"] = centre[..., None] + spread[..., None] * quantiles
+        return decoded
+
+    def strata(self, target: np.ndarray) -> np.ndarray:
+        first = target.reshape(len(target), -1)[:, 0]
+        count = np.clip(len(first) // _JETS_PER_STRATUM, 1, _MAX_STRATA)
+        edges = np.quantile(first, np.arange(1, count) / count)
+        return np.searchsorted(edges, first).astype(np.int8)
+
+    def continue_from(self, earlier: Self) -> bool:
+        """Only for targets much like the earlier ones, whose scaling then stays."""
+        if not self.has_outputs_of(earlier):
+            return False
+        near = np.abs(self.centre_ - earlier.centre_) <= 2 * earlier.spread_
+        if alike := bool((near & (np.abs(np.log2(self.spread_ / earlier.spread_)) <= 2)).all()):
+            self.centre_, self.spread_ = earlier.centre_, earlier.spread_
+        return alike
+
+    def has_outputs_of(self, other: Self) -> bool:
+        return (self.centre_.shape, *self.quantiles) == (other.centre_.shape, *other.quantiles)
+
+    def _scaled(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        """The lowest quantile is measured from the value, and each other lies above the last."""
+        output = output.unflatten(1, (*self.centre_.shape, 1 + len(self.quantiles)))
+        value = output[..., 0]
+        steps = torch.cat([output[..., 1:2], F.softplus(output[..., 2:])], dim=-1)
+        return value, value[..., None] + steps.cumsum(-1)
