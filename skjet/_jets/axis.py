@@ -8,7 +8,7 @@ from functools import lru_cache
 import awkward as ak
 import numpy as np
 
-from skjet._jets.fields import KINEMATIC, canonical_name, missing_momentum_fields
+from skjet._jets.fields import KINEMATIC, canonical_name, field_names, missing_momentum_fields
 from skjet._jets.flat import BadJetsError, FlatJets
 from skjet._jets.momenta import to_cartesian
 from skjet.physics import P4
@@ -135,5 +135,9 @@ def axis_quantity(field: str) -> tuple[str, str | None]:
 
 def _with_records_opened(jets: FlatJets) -> FlatJets:
     records = [f for f, x in jets.per_jet.items() if x.fields and x.minmax_depth == (1, 1)]
-    nested = {f"{f}.{n}": jets.per_jet[f][n] for f in records for n in jets.per_jet[f].fields}
+    nested = {
+        f"{field}.{name}": jets.per_jet[field][stored]
+        for field in records
+        for stored, name in field_names(jets.per_jet[field]).items()
+    }
     return replace(jets, per_jet=jets.per_jet | nested)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from awkward.contents import Content
+
 _SPELLINGS = {
     "px": (),
     "py": (),
@@ -49,6 +51,12 @@ def is_truth(collection: str) -> bool:
 def canonical_name(name: str) -> str:
     """skjet's name for a field, whatever its case and underscores; unknown names stay."""
     return _CANONICAL.get(name.lower().replace("_", ""), name)
+
+
+def field_names(records: Content) -> dict[str, str]:
+    """What each stored field is called, which differs in the vector package's momenta."""
+    is_vector = str(records.purelist_parameter("__record__")).startswith("Momentum")
+    return {name: GEOMETRIC.get(name, name) if is_vector else name for name in records.fields}
 
 
 def canonical_particle_names(names: Iterable[str]) -> dict[str, str]:

@@ -18,6 +18,12 @@ _CHUNK = 1 << 18  # particles; bounds the temporaries
 _MAX_ATTEMPTS = 100  # some errors name one jet at a time
 _POLAR = ("pt", "eta", "phi")
 _GHOST = 1e-18  # GeV; the square of anything softer, such as FastJet's ghosts, is 0 in float32
+_NO_TRACK = (
+    "NanoAOD marks candidates without a track so, and also needs its cm and PUPPI weights "
+    "converted: give the whole events to read_jets or from_events. In other data, set the value "
+    "and its uncertainty to 0 there, or leave the uncertainties out, as fields={'d0err': None} "
+    "does for a file."
+)
 
 
 def validate(jets: FlatJets, labels: Mapping[str, dict[str, str]]) -> FlatJets:
@@ -66,11 +72,9 @@ def _validated(collection: Collection, labels: dict[str, str], has_momenta: bool
         )
     for name, values in collection.fields.items():
         if canonical_name(name) in ("d0err", "dzerr") and values.ndim == 1:
-            cure = (
-                "If that marks a particle without a track, set the value and its uncertainty to "
-                "0. CMS does so with −1, and has lengths in cm: pass length_unit='cm' too."
+            collection.reject(
+                values < 0, f"The uncertainty {labels[name]!r} is negative", _NO_TRACK
             )
-            collection.reject(values < 0, f"The uncertainty {labels[name]!r} is negative", cure)
     if not has_momenta:
         return collection
     others = {name: values for name, values in collection.fields.items() if name not in KINEMATIC}

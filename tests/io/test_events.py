@@ -11,45 +11,20 @@ from skjet import WorkingPointClassifier, as_jets
 from skjet.io import from_events, open_jets, read_jets, score_files, to_events, write_scores
 from skjet.pretrained import JETCLASS_CLASSES, from_weaver
 from tests.helpers import data_file, flat, tiny_tagger
-from tests.io.writers import assert_same_momenta, momenta, write_root
-
-COUNTS = [0, 2, 1, 0, 3, 2, 0]
+from tests.io.writers import (
+    COUNTS,
+    assert_same_momenta,
+    in_events,
+    momenta,
+    nano_columns,
+    per_event,
+    write_root,
+)
 
 
 @pytest.fixture
 def jets(X):
     return X[: sum(COUNTS)]
-
-
-def in_events(values):
-    return ak.unflatten(values, COUNTS)
-
-
-def per_event(particles):
-    return ak.flatten(in_events(particles), axis=2)
-
-
-def nano_columns(jets, puppi, link="FatJetPFCands", cands="PFCands", index="pFCandsIdx"):
-    """Candidates and links each in reverse, and half the momentum taken away by PUPPI, or not."""
-    p, name = momenta(jets), link.partition("PF")[0]
-    jet, charged = ak.sum(p, axis=1), jets.constituents.charge != 0
-    own = {"pt": p.pt * (1 + puppi), "eta": p.eta, "phi": p.phi, "mass": p.mass * (1 + puppi)}
-    own |= {"charge": jets.constituents.charge, "pdgId": jets.constituents.pdgId}
-    own |= {name: ak.where(charged, 0.5, -1) for name in ("d0", "d0Err", "dz", "dzErr")}
-    own |= {"puppiWeight": p.pt * 0 + 0.5} if cands == "PFCands" else {}
-    columns = {f"{cands}_{n}": per_event(values)[:, ::-1] for n, values in own.items()}
-    jet_index = ak.broadcast_arrays(ak.flatten(ak.local_index(in_events(jet.pt))), p.pt)[0]
-    columns[f"{link}_jetIdx"] = per_event(jet_index)
-    columns[f"{link}_{index}"] = ak.local_index(per_event(p.pt))[:, ::-1]
-    order = ak.argsort(-columns[f"{link}_jetIdx"], stable=True)
-    columns |= {n: x[order] for n, x in columns.items() if n.startswith(link)}
-    stored = {"pt": jet.pt / 0.8, "eta": jet.eta, "phi": jet.phi, "mass": jet.mass}
-    stored |= {"rawFactor": jet.pt * 0 + 0.2, "hadronFlavour": np.arange(len(jet))}
-    return (
-        columns
-        | {f"{name}_{n}": in_events(x) for n, x in stored.items()}
-        | {"genWeight": np.arange(7.0)}
-    )
 
 
 @pytest.mark.parametrize("rntuple", [False, True])
@@ -224,7 +199,7 @@ def test_real_files_list_their_collections():
     with pytest.raises(ValueError, match="'Jet', 'FatJet'"):
         read_jets(data_file("public/pfnano.root"))
     delphes = data_file("public/events_delphes_example.root")
-    with pytest.raises(ValueError, match="JetPUPPIAK8"):
+    with pytest.raises(ValueError, match="JetPUPPIAK8.*collection='JetPUPPI'"):
         read_jets(delphes)
     with pytest.raises(ValueError, match="JetAK8.Constituents.*none of the branches"):
         read_jets(delphes, "JetAK8")

@@ -12,7 +12,7 @@ from skorch.callbacks import Callback
 import skjet
 from skjet._training import net
 from skjet.io import open_jets, read_jets
-from skjet.io._tables import FileTable as Table
+from skjet.io._tables import FileTable
 from skjet.metrics import make_rejection_scorer
 from skjet.pretrained import JETCLASS_CLASSES
 from tests.classifiers.taggers import TAGGERS, make_tagger
@@ -155,14 +155,14 @@ def test_transformers_give_what_they_give_in_memory(files, transformer):
 def test_only_the_columns_that_the_features_need_are_read(files, monkeypatch):
     X, y = files
     tagger = tiny_tagger().set_params(features__features=["kin", "tanh_d0"]).fit(X, y)
-    read, original = set(), Table.read
+    read, original = set(), FileTable.read
 
     def recording(self, name, entries):
         if entries.start > 40:  # the first few jets are read whole
             read.add(name)
         return original(self, name, entries)
 
-    monkeypatch.setattr(Table, "read", recording)
+    monkeypatch.setattr(FileTable, "read", recording)
     tagger.predict(X)
     names = {name.removeprefix("part_") for name in read if not name.startswith("jet_")}
     assert names == {"px", "py", "pz", "energy", "d0val"}

@@ -1,12 +1,14 @@
 """The per-jet field ``weight`` is the default ``sample_weight``."""
 
+import awkward as ak
 import numpy as np
 import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import cross_val_score
 
 import skjet
-from skjet.io import open_jets, read_jets
+from skjet._jets.per_jet import weights_of
+from skjet.io import from_events, open_jets, read_jets
 from skjet.metrics import make_auc_scorer, tagging_report
 from skjet.plotting import RejectionCurveDisplay
 from tests.helpers import tiny_tagger
@@ -53,3 +55,37 @@ def test_named_weights_follow_their_jets_into_folds(path, y):
     (found,) = cross_val_score(tiny_tagger(), jets, y, cv=[(train, test)], scoring=scorer)
     model = tiny_tagger().fit(plain[train], y[train], net__sample_weight=WEIGHT[train])
     assert found == scorer(model, plain[test], y[test], WEIGHT[test])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Weights", {}),
+        ("sample_weight", {}),
+        ("JET_WEIGHT", {}),
+        ("genWeight", {"weight": "genWeight"}),
+        ("w", {"fields": {"weight": "w"}}),
+    ],
+)
+def test_a_column_becomes_the_weight_by_its_name_or_by_choice(X, tmp_path, name, options):
+    path = write_root(tmp_path / "a", jetclass_columns(X, "QCD") | {name: WEIGHT})
+    assert read_jets(path, **options)[0].weight.tolist() == WEIGHT.tolist()
+    assert weights_of(read_jets(path, weight=None, keep=name)[0], None) is None
+
+
+@pytest.mark.parametrize("name", ["genWeight", "event_weight"])
+def test_generator_weights_keep_their_name(X, tmp_path, name):
+    jets, _ = read_jets(write_root(tmp_path / "a", jetclass_columns(X, "QCD") | {name: WEIGHT}))
+    assert jets[name].tolist() == WEIGHT.tolist()
+    assert weights_of(jets, None) is None
+
+
+def test_saved_jets_keep_their_weights_and_events(X, tmp_path):
+    events = {"part": ak.unflatten(X.constituents, 3), "weight": WEIGHT[:32], "met": np.ones(32)}
+    jets = from_events(events)
+    ak.to_parquet(jets, tmp_path / "nested")
+    assert read_jets(tmp_path / "nested")[0].tolist() == jets.tolist()
+    assert jets.weight.tolist() == WEIGHT[:32].repeat(3).tolist()
+    columns = jetclass_columns(X, "QCD") | {"event_index": np.arange(96) // 3}
+    found, _ = read_jets(write_root(tmp_path / "flat", columns))
+    assert found.event_index.tolist() == jets.event_index.tolist()

@@ -9,6 +9,9 @@ import vector
 
 from skjet.pretrained import JETCLASS_CLASSES
 
+#: The jets in each event.
+COUNTS = [0, 2, 1, 0, 3, 2, 0]
+
 
 def momenta(X):
     p = X.constituents
@@ -76,6 +79,37 @@ def write_quark_gluon(path, X, y, save=np.savez_compressed):
     columns = [p.pt, p.eta, p.phi % (2 * np.pi), X.constituents.pdgId]
     save(path, X=np.stack([padded(column, width) for column in columns], axis=2), y=y.astype("f8"))
     return path
+
+
+def in_events(values):
+    return ak.unflatten(values, COUNTS)
+
+
+def per_event(particles):
+    return ak.flatten(in_events(particles), axis=2)
+
+
+def nano_columns(jets, puppi, link="FatJetPFCands", cands="PFCands", index="pFCandsIdx"):
+    """Candidates and links each in reverse, and half the momentum taken away by PUPPI, or not."""
+    p, name = momenta(jets), link.partition("PF")[0]
+    jet, charged = ak.sum(p, axis=1), jets.constituents.charge != 0
+    own = {"pt": p.pt * (1 + puppi), "eta": p.eta, "phi": p.phi, "mass": p.mass * (1 + puppi)}
+    own |= {"charge": jets.constituents.charge, "pdgId": jets.constituents.pdgId}
+    own |= {name: ak.where(charged, 0.5, -1) for name in ("d0", "d0Err", "dz", "dzErr")}
+    own |= {"puppiWeight": p.pt * 0 + 0.5} if cands == "PFCands" else {}
+    columns = {f"{cands}_{n}": per_event(values)[:, ::-1] for n, values in own.items()}
+    jet_index = ak.broadcast_arrays(ak.flatten(ak.local_index(in_events(jet.pt))), p.pt)[0]
+    columns[f"{link}_jetIdx"] = per_event(jet_index)
+    columns[f"{link}_{index}"] = ak.local_index(per_event(p.pt))[:, ::-1]
+    order = ak.argsort(-columns[f"{link}_jetIdx"], stable=True)
+    columns |= {n: x[order] for n, x in columns.items() if n.startswith(link)}
+    stored = {"pt": jet.pt / 0.8, "eta": jet.eta, "phi": jet.phi, "mass": jet.mass}
+    stored |= {"rawFactor": jet.pt * 0 + 0.2, "hadronFlavour": np.arange(len(jet))}
+    return (
+        columns
+        | {f"{name}_{n}": in_events(x) for n, x in stored.items()}
+        | {"genWeight": np.arange(7.0)}
+    )
 
 
 def assert_same_momenta(found, expected, names=("px", "py", "pz", "E")):

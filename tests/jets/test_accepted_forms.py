@@ -154,3 +154,8 @@ def test_a_frames_other_columns_ride_along_whatever_their_type(particles):
     jet = as_jets(frame)[1]
     assert (jet["kind"], jet["code"], jet["file"]) == ("QCD", 4, "a.root")
     assert len(as_jets(frame[:0])) == 0
+
+
+def test_fastjets_ghosts_are_padding():
+    ghost = np.array([[[50, 0, 0, 50], [1e-100, 0, 0, 1e-100]]])
+    assert as_jets(ghost, columns=P4).constituents.E.tolist() == [[50]]

@@ -7,13 +7,17 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from skjet._jets.fields import canonical_name, has_momentum
+from skjet._jets.fields import KINEMATIC, canonical_name, has_momentum
 from skjet._jets.flat import COLLECTION, Collection
 from skjet._jets.layouts.layout import MOMENTA, Column, Group, Layout
 from skjet._jets.layouts.request import Request
 from skjet._jets.layouts.table import Table
+from skjet._jets.momenta import to_cartesian
 
-COFFEA = " For coffea's NanoEvents, pass all of them: skjet.io.from_events(events, 'FatJet')."
+COFFEA = (
+    " For coffea's NanoEvents, pass all of them and name the jets, as in "
+    "skjet.io.from_events(events, 'FatJet')."
+)
 PUPPI = "puppiWeight"
 _SIGNS = {"d0Err", "dzErr", "pvAssocQuality", "puppiWeightNoLep", "trkQuality", "lostInnerHits"}
 _ROUNDING = 0.005  # of the raw pT, from NanoAOD's shortened mantissas
@@ -60,15 +64,16 @@ class Candidates:
 def _is_unweighted(particles: Collection, weight: np.ndarray, raw_pt: np.ndarray) -> np.ndarray:
     """``Jet`` is a PUPPI jet in Run 3 but not in Run 2. Each jet tells by its own raw momentum."""
     jet = np.repeat(np.arange(len(raw_pt)), particles.counts)
-    pt, phi = (np.ma.filled(particles.fields[name], 0) for name in ("pt", "phi"))
+    momenta = {n: np.ma.filled(x, 0) for n, x in particles.fields.items() if n in KINEMATIC}
+    p4 = to_cartesian(momenta)
 
-    def misfit(pt: np.ndarray) -> np.ndarray:
-        px, py = (np.bincount(jet, pt * f(phi), len(raw_pt)) for f in (np.cos, np.sin))
+    def misfit(weight: np.ndarray | float) -> np.ndarray:
+        px, py = (np.bincount(jet, p4[name] * weight, len(raw_pt)) for name in ("px", "py"))
         return np.abs(np.hypot(px, py) / raw_pt - 1)
 
-    plain, weighted = misfit(pt), misfit(pt * weight)
+    plain, weighted = misfit(1.0), misfit(weight)
     # PUPPI jets are not made of candidates that PUPPI has removed.
-    has_removed = np.bincount(jet, (weight == 0) & (pt > 0), len(raw_pt)) > 0
+    has_removed = np.bincount(jet, (weight == 0) & (p4["E"] > 0), len(raw_pt)) > 0
     return (has_removed & (plain < _ROUNDING)) | ((weighted > _ROUNDING) & (plain < weighted))
 
 
@@ -79,14 +84,14 @@ def with_conventions(table: Table, layout: Layout, request: Request) -> Layout:
     if not ({"pt", PUPPI} <= fields and has_momentum(fields)):
         return layout
     in_cm = bool(fields & _SIGNS)
-    if not in_cm and not table.in_memory:
-        return layout
     per_jet = {name.lower(): column for name, column in layout.per_jet.items()}
     raw_pt = None
     if {"jet_pt", "jet_rawfactor"} <= per_jet.keys():
         raw_pt = per_jet["jet_pt"], per_jet["jet_rawfactor"]
+    elif not in_cm and not table.in_memory:
+        return layout  # an ntuple of someone's own, in which the weight may be a mere feature
     convention = Candidates.of(main, request, raw_pt)
-    if str(per_jet.get("jet_pt")).lower().startswith("fatjet"):
+    if main.prefix == "PFCands" and str(per_jet.get("jet_pt")).startswith("FatJet"):
         convention = replace(convention, raw_pt=None)  # a PUPPI jet in every era
     elif convention.puppi is not None and raw_pt is None:
         raise ValueError(

@@ -10,8 +10,15 @@ _JETS = ("Jet", "FatJet")
 def with_candidates(array: ak.Array) -> ak.Array:
     """Such jets as plain records with their candidates. Other arrays stay as they are."""
     kind = array.layout.purelist_parameter("__record__")
-    if kind not in _JETS or "rawFactor" not in array.fields:
+    if not hasattr(array, "_events") or (kind not in _JETS and array.ndim == 1):
         return array
+    if any(array[name].fields and array[name].ndim > array.ndim for name in array.fields):
+        return array  # the user has added their particles
+    if kind not in _JETS:
+        raise ValueError(
+            f"These are coffea's {kind} objects alone, which do not say whether they are those of "
+            f"a jet or of an event, nor whether PUPPI weights apply.{COFFEA}"
+        )
     if "pFCandsIdxG" not in array.fields:
         raise ValueError(f"These are jets without a way to their constituents.{COFFEA}")
     links = array.constituents

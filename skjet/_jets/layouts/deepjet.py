@@ -9,6 +9,7 @@ import numpy as np
 from skjet._jets.flat import COLLECTION
 from skjet._jets.layouts import generic
 from skjet._jets.layouts.flags import one_hot
+from skjet._jets.layouts.groups import find_groups
 from skjet._jets.layouts.layout import Layout, Offer, Reader, Units
 from skjet._jets.layouts.request import Request
 from skjet._jets.layouts.table import Table
@@ -28,7 +29,12 @@ def recognise(table: Table, request: Request) -> Layout | None:
     layout = generic.recognise(table, request)
     if layout.collections[COLLECTION].prefix.lower() == "sv":
         return recognise(table, replace(request, collection="sv"))
-    groups = dict(layout.collections)
+    groups, found = dict(layout.collections), find_groups(table)
+    taken = {group.prefix.lower() for group in groups.values()}
+    for prefix in ("Cpfcan", "Npfcan", "sv") if table.in_memory else ():
+        if prefix in found and prefix.lower() not in taken:  # or it would ride along in cm
+            depth = table.depth(layout.anchor)
+            groups.setdefault(prefix, generic.other_group(table, found, prefix, depth))
     eta, jet_eta = table.find("sv_eta"), table.find("jet_eta")
     for name, group in groups.items():
         if group.prefix.lower() == "sv" and eta and jet_eta and not table.find("sv_etarel"):

@@ -51,19 +51,22 @@ def recognise(table: Table, request: Request) -> Layout | None:
         if name.partition(".")[2] in ("Constituents", "Constituents.refs")
     }
     references = {jet: name for jet, name in references.items() if table.find(f"{jet}.PT")}
-    if not references or not any(name.endswith(".fUniqueID") for name in table.names):
+    if not references:
         return None
     if request.other_collections:
         raise ValueError("Delphes' jets have only their constituents. Drop other_collections=.")
-    jet = choose_jets(
-        request.collection, list(references), [name for name in references if not is_truth(name)]
-    )
+    likely = [name for name in references if not is_truth(name)]
+    if request.collection not in references and len(likely) > 1:  # to suggest one that can be read
+        likely.sort(key=lambda name: not _family(table, references[name], f"{name}.PT"))
+    jet = choose_jets(request.collection, list(references), likely)
     jet_pt = table.require(f"{jet}.PT")
     per_jet: dict[str, Column] = {
         f"jet_{name.lower()}": table.require(f"{jet}.{name}")
         for name in ("PT", "Eta", "Phi", "Mass")
     }
-    main = _constituents(table, references[jet], _family(table, references[jet], jet_pt))
+    if not (family := _family(table, references[jet], jet_pt)):
+        raise _unresolved(references[jet], sorted({b for family in _FAMILIES for b in family}))
+    main = _constituents(table, references[jet], family)
     # These are lists of one item.
     adapted: dict[str, Column] = {
         n: partial(_first, n) for n in table.names if n.startswith("Event.")
@@ -77,9 +80,8 @@ def _constituents(table: Table, references: str, family: list[str]) -> Group:
     leaves = [n.partition(".")[2] for n in table.names if n.partition(".")[0] in family]
     offered: dict[str, Offer] = {}
     usual = []
-    for name, spellings in (
-        _LEAVES | {leaf: (leaf,) for leaf in leaves if leaf not in known}
-    ).items():
+    others = {leaf: (leaf,) for leaf in leaves if leaf not in known}
+    for name, spellings in (_LEAVES | others).items():
         find = table.require if name in _REQUIRED else table.find
         columns = [find(*(f"{branch}.{leaf}" for leaf in spellings)) for branch in family]
         offer = Offer(
@@ -91,14 +93,13 @@ def _constituents(table: Table, references: str, family: list[str]) -> Group:
 
 
 def _family(table: Table, references: str, jet_pt: str) -> list[str]:
+    """The stored branches that the references point into; none if they are not stored."""
+    read = Reader.probe(table, table.require(jet_pt))
     stored = [[b for b in family if table.find(f"{b}.fUniqueID")] for family in _FAMILIES]
-    if not any(stored):
-        raise _unresolved(references, [branch for family in _FAMILIES for branch in family])
-    read = Reader.probe(table, jet_pt)
     for family in filter(None, stored):
         if np.isin(_reference_keys(references, read), _candidate_keys(family, read)).all():
             return family
-    raise _unresolved(references, sorted({branch for family in stored for branch in family}))
+    return []
 
 
 def _unresolved(references: str, branches: list[str]) -> ValueError:

@@ -63,11 +63,15 @@ def recognise(table: Table, request: Request, default: str | None = None) -> Lay
         per_jet = _rest_of_the_axis(table, main, mapped.keys() - own.keys())
     else:
         per_jet = _jet_columns(table, main.prefix, main.depth - 1)
-    collections = {COLLECTION: main} | {
+    others = {
         name: other_group(table, groups, prefix, main.depth)
         for name, prefix in request.other_collections.items()
     }
-    layout = Layout(NAME, collections, per_jet, doubt=doubt)
+    taken = {
+        c for group in others.values() if main.anchor not in group.offered for c in group.offered
+    }
+    main = replace(main, offered={c: x for c, x in main.offered.items() if c not in taken})
+    layout = Layout(NAME, {COLLECTION: main} | others, per_jet, doubt=doubt)
     if main.depth == 3:
         layout = _in_events(table, layout)
     elif not table.in_memory:
@@ -242,6 +246,13 @@ def _jet_columns(table: Table, collection: str, depth: int) -> dict[str, Column]
             "the particles and the jet with fields=."
         )
     chosen = groups[(complete or list(groups))[0]] if groups else {}
+    if (
+        complete
+        and all("." in column for column in chosen.values())
+        and not may_be_position(chosen)
+    ):
+        names = canonical_particle_names(chosen)  # a record that the vector package may have saved
+        chosen = {names[n] if names[n] in KINEMATIC else n: column for n, column in chosen.items()}
     return {f"jet_{_usual_spelling(name)}": column for name, column in chosen.items()}
 
 

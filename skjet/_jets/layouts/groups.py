@@ -37,9 +37,10 @@ def find_groups(table: Table) -> dict[str, Columns]:
             suffixes[name[:split]].add(name[split + 1 :])
     prefixes = [p for p, fields in suffixes.items() if _n_components(fields) > 1 or p == COLLECTION]
     complete = {prefix for prefix in prefixes if has_momentum(suffixes[prefix])}
+    starts = {prefix: _starts(table, prefix) for prefix in prefixes}
     groups: dict[str, Columns] = defaultdict(dict)
     for name in table.names:
-        owners = [prefix for prefix in prefixes if name.startswith((f"{prefix}_", f"{prefix}."))]
+        owners = [prefix for prefix in prefixes if name.startswith(starts[prefix])]
         prefix = max(
             [owner for owner in owners if owner in complete] or owners, key=len, default=""
         )
@@ -58,8 +59,9 @@ def named_group(table: Table, groups: dict[str, Columns], prefix: str, depth: in
     if alike:
         return groups[prefix if prefix in alike else alike[0]]
     taken = {c for p, columns in groups.items() if len(p) > len(prefix) for c in columns.values()}
-    columns = table.with_prefix(prefix).items()
-    return {field: c for field, c in columns if c not in taken and table.depth(c) >= depth}
+    columns = table.with_prefix(prefix)
+    columns = {field: c for field, c in columns.items() if c[len(prefix)] == "."} or columns
+    return {field: c for field, c in columns.items() if c not in taken and table.depth(c) >= depth}
 
 
 def anchor_of(table: Table, columns: Columns) -> str:
@@ -80,6 +82,12 @@ def may_be_constituents(prefix: str, columns: Columns) -> bool:
         or _OBJECTS.fullmatch(prefix)
         or may_be_position(columns)
     )
+
+
+def _starts(table: Table, prefix: str) -> str:
+    """A record's fields are its own, so ``tracks`` does not take in ``tracks_loose``."""
+    is_record = any(name.startswith(f"{prefix}.") for name in table.names)
+    return f"{prefix}." if is_record else f"{prefix}_"
 
 
 def _n_components(fields: set[str]) -> int:

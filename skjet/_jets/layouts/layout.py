@@ -165,7 +165,8 @@ class Layout:
         if (differ := lengths(values) != lengths(read(self.jets))).any():
             raise ValueError(
                 f"In entry {read.entries[differ.argmax()]}, {column!r} and {self.jets!r} have "
-                "different numbers of jets. They belong to different collections."
+                "different numbers of jets. If it belongs to a further collection of particles, "
+                "name that in other_collections=."
             )
         values = ak.flatten(values, axis=1)
         return values[read(self.occupied).ravel()] if self.occupied else values

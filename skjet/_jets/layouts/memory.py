@@ -5,7 +5,7 @@ from typing import Any
 import awkward as ak
 from awkward.contents import Content
 
-from skjet._jets.fields import GEOMETRIC
+from skjet._jets.fields import field_names
 from skjet._jets.layouts.table import Table
 
 
@@ -39,16 +39,15 @@ class ArrayTable(Table):
 
 def _fields(records: Content) -> dict[str, Content]:
     """A particle's own records, such as its ``p4``, are opened."""
-    is_vector = str(records.purelist_parameter("__record__")).startswith("Momentum")
     fields: dict[str, Content] = {}
     depth = records.purelist_depth
-    for name in records.fields:
-        column = records[name]
+    for stored, name in field_names(records).items():
+        column = records[stored]
         if depth > 1 and column.fields and column.minmax_depth[1] == depth:
             inner = _fields(column)
             fields |= {f"{name}_{n}" if n in records.fields else n: x for n, x in inner.items()}
         else:
-            fields[GEOMETRIC.get(name, name) if is_vector else name] = column
+            fields[name] = column
     return fields
 
 

@@ -71,10 +71,18 @@ def choose_fields(
     """The group with its ``fields`` and ``sources``."""
     usual = _usual(table, group, is_main) if group.usual is None else group.usual
     offers = {c: offer for c in (*usual, *kept) if (offer := _offer(table, group, c))}
+    if has_momentum([*(offers[c].field for c in usual if c in offers), *mapped]):
+        # Keeping a column must not change the momentum.
+        for source in [
+            c for c in offers if c not in usual and canonical_name(offers[c].field) in KINEMATIC
+        ]:
+            offer = offers.pop(source)
+            if source not in mapped.values() and source != offer.field:
+                offers[source] = Offer(source, offer.column)
     spelled = [*(offer.field for offer in offers.values()), *mapped]
     names = _names(spelled, is_main)
     replaced = {names[field] for field in mapped}
-    if replaced & {"E", "mass"} and all(mapped.values()):
+    if any(names[field] in ("E", "mass") for field, column in mapped.items() if column):
         replaced |= {"E", "mass"}  # or a stored energy would override the user's mass
     fields: dict[str, Column] = {}
     sources: dict[str, str] = {}

@@ -16,15 +16,17 @@ class UnsupportedColumnError(ContentError):
 
 
 @contextmanager
-def decoding(what: str = "It") -> Iterator[None]:
+def decoding(column: str | None = None) -> Iterator[None]:
     try:
         yield
     except (ContentError, MemoryError, ImportError, PermissionError, ConnectionError, TimeoutError):
         raise
     except Exception as error:  # each library has several kinds for a damaged file
         raise ValueError(
-            f"{what} cannot be decoded ({reason_of(error)}). If its own library cannot read it "
-            "either, the file is truncated or damaged: copy it again."
+            f"It cannot be opened ({reason_of(error)}), as when it is truncated or damaged."
+            if column is None
+            else f"Its column {column!r} cannot be decoded ({reason_of(error)}). Leave it out if "
+            "its type is unusual. Otherwise the file is truncated or damaged; copy it again."
         ) from error
 
 
@@ -47,7 +49,7 @@ class FileTable(Table):
     def _read(self, name: str, entries: range) -> Any: ...
 
     def read(self, name: str, entries: range) -> Any:
-        with decoding(f"Its column {name!r}"):
+        with decoding(name):
             try:
                 values = self._read(name, entries)
             except self.unsupported as error:

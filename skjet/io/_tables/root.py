@@ -41,6 +41,7 @@ class RootTable(FileTable):
             self._columns = {name: self._tree[name] for name in _leaves(self._tree.keys())}
         self.names = list(self._columns)
         self._pieces = Pieces()
+        self._edges: dict[str, np.ndarray] = {}
 
     def length(self, name: str) -> int:
         return self._tree.num_entries
@@ -54,8 +55,9 @@ class RootTable(FileTable):
         def decode(start: int, stop: int) -> Any:
             return self._columns[name].array(entry_start=start, entry_stop=stop)
 
-        edges = np.append(self.boundaries(name), self.length(name))
-        return self._pieces.read(name, entries, edges, decode)
+        if name not in self._edges:
+            self._edges[name] = np.append(self.boundaries(name), self.length(name))
+        return self._pieces.read(name, entries, self._edges[name], decode)
 
 
 def _leaves(names: list[str]) -> list[str]:

@@ -1,0 +1,193 @@
+"""NanoAOD's candidates give the same jets in every spelling, and by every way in."""
+
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+
+from skjet import JetConstituentFeaturizer, as_jets, jet_variable
+from skjet.io import from_events, read_jets
+from tests.helpers import data_file, flat
+from tests.io.writers import (
+    COUNTS,
+    assert_same_momenta,
+    in_events,
+    momenta,
+    nano_columns,
+    per_event,
+    write_root,
+)
+
+LENGTHS = ("d0", "d0err", "dz", "dzerr")
+
+
+@pytest.fixture
+def jets(X):
+    return X[: sum(COUNTS)]
+
+
+def candidates(columns, link="FatJetPFCands"):
+    """events × links of the candidates' own fields."""
+    index = columns[f"{link}_pFCandsIdx"]
+    return {n.removeprefix("PFCands_"): x[index] for n, x in columns.items() if n[:8] == "PFCands_"}
+
+
+def of_each_jet(columns, link="FatJetPFCands"):
+    """jets × candidates, as coffea's ``ak.flatten(events.FatJet.constituents.pf)``."""
+    fields, index = ak.zip(candidates(columns, link)), columns[f"{link}_jetIdx"]
+    order = ak.argsort(index, stable=True)
+    return ak.unflatten(ak.flatten(fields[order]), ak.flatten(ak.run_lengths(index[order])))
+
+
+def test_fields_refine_the_layout(jets, tmp_path):
+    columns = nano_columns(jets, True) | {"FatJet_msoftdrop": in_events(np.arange(8.0) + 1)}
+    path = write_root(tmp_path / "a", columns, "Events")
+    found, _ = read_jets(path, "FatJet", fields={"jet_mass": "FatJet_msoftdrop"})
+    assert_same_momenta(found, jets)
+    assert found.jet_mass.tolist() == list(range(1, 9))
+    mapped = {name: f"PFCands_{name}" for name in ("pt", "eta", "phi")}
+    assert_same_momenta(read_jets(path, fields=mapped)[0], jets)
+    unweighted, _ = read_jets(path, fields={"puppiWeight": None})
+    np.testing.assert_allclose(flat(unweighted.constituents.E), 2 * flat(jets.constituents.E), 1e-5)
+
+
+def test_each_link_table_points_into_its_own_candidates(jets, tmp_path):
+    central = nano_columns(jets, False, "FatJetPFCand", "PFCand", "pfCandIdx")
+    central |= {n: x[:, ::-1] for n, x in central.items() if n.startswith("PFCand_")}
+    index = central["FatJetPFCand_pfCandIdx"]
+    central["FatJetPFCand_pfCandIdx"] = ak.num(index) - 1 - index
+    for i, order in enumerate((1, -1)):
+        columns = dict([*nano_columns(jets, True).items(), *central.items()][::order])
+        path = write_root(tmp_path / str(i), columns, "Events")
+        for collection in (None, "FatJetPFCand"):
+            assert_same_momenta(read_jets(path, collection)[0], jets)
+
+
+@pytest.mark.parametrize("form", ["momenta in the links", "JetPFCandsAK8"])
+def test_earlier_pfnano(jets, tmp_path, form):
+    columns = nano_columns(jets, True)
+    old = {name: x for name, x in columns.items() if name.startswith("FatJet_")}
+    if form == "JetPFCandsAK8":
+        old |= {f"Jet{name}": x for name, x in columns.items() if name.startswith("PFCands_")}
+        old["JetPFCandsAK8_candIdx"] = columns["FatJetPFCands_pFCandsIdx"]
+        old["JetPFCandsAK8_jetIdx"], prefix = columns["FatJetPFCands_jetIdx"], "JetPFCands"
+    else:
+        old |= {f"FatJetPFCands_{name}": x for name, x in candidates(columns).items()}
+        old["FatJetPFCands_jetIdx"], prefix = columns["FatJetPFCands_jetIdx"], "FatJetPFCands"
+    path = write_root(tmp_path / "a", old, "Events")
+    mapped = {name: f"{prefix}_{name}" for name in ("pt", "eta", "phi", "mass")}
+    for options in ({}, {"collection": "FatJet"}, {"fields": mapped}):
+        assert_same_momenta(read_jets(path, **options)[0], jets)
+
+
+def test_indices_into_the_wrong_candidates_are_noticed(jets, tmp_path):
+    columns = nano_columns(jets, True)
+    columns["PFCands_phi"] = columns["PFCands_phi"] + 2
+    with pytest.raises(ValueError, match="do not make up their jets.*indices"):
+        read_jets(write_root(tmp_path / "a", columns, "Events"))
+
+
+def test_whether_puppi_applies_does_not_depend_on_the_other_jets(jets):
+    kinds = [ak.Array(nano_columns(jets, puppi, "JetPFCands")) for puppi in (True, False)]
+    found = from_events(ak.concatenate(kinds))
+    assert_same_momenta(found[:8], jets)
+    assert_same_momenta(found[8:], jets)
+
+
+@pytest.mark.parametrize(("puppi", "link"), [(True, "FatJetPFCands"), (False, "JetPFCands")])
+def test_candidates_in_memory_give_what_the_file_gives(jets, tmp_path, puppi, link):
+    columns, name = nano_columns(jets, puppi, link), link.removesuffix("PFCands")
+    expected, _ = read_jets(write_root(tmp_path / "a", columns, "Events"))
+    own = {n: ak.flatten(columns[f"{name}_{n}"]) for n in ("pt", "eta", "phi", "mass", "rawFactor")}
+    records = ak.zip(own | {"constituents": of_each_jet(columns, link)}, depth_limit=1)
+    for found in (from_events(columns), from_events(in_events(records)), as_jets(records)):
+        assert_same_momenta(found, expected, ("px", "py", "pz", "E", *LENGTHS))
+        assert as_jets(found).tolist() == found.tolist()
+
+
+def test_candidates_without_their_jets_are_refused(jets):
+    particles = of_each_jet(nano_columns(jets, True))
+    for door, X in ((as_jets, particles), (from_events, in_events(particles))):
+        with pytest.raises(ValueError, match=r"puppiWeight.*from_events\(events, 'FatJet'\)"):
+            door(X)
+    with pytest.raises(ValueError, match="uncertainty 'd0Err' is negative in jet 0.*from_events"):
+        as_jets(ak.without_field(particles, "puppiWeight"))
+
+
+def test_jets_that_reach_their_candidates_by_a_method_as_in_coffea(jets):
+    columns = nano_columns(jets, True)
+    pf = of_each_jet(columns)
+
+    class FatJets(ak.Array):
+        def _events(self):
+            raise NotImplementedError
+
+        @property
+        def constituents(self):
+            own = pf[self.pFCandsIdxG]
+            return ak.zip({"pf": own, "jetIdx": ak.zeros_like(own.pt)}, depth_limit=2)
+
+    fields = {n[7:]: ak.flatten(x) for n, x in columns.items() if n.startswith("FatJet_")}
+    behavior = {("*", "FatJet"): FatJets}
+    fatjets = ak.zip(fields | {"pFCandsIdxG": np.arange(8)}, with_name="FatJet", behavior=behavior)
+    assert_same_momenta(as_jets(fatjets[[5, 2]]), jets[[5, 2]])
+    with pytest.raises(ValueError, match="without a way to their constituents.*from_events"):
+        as_jets(ak.zip(fields, with_name="FatJet", behavior=behavior))
+
+
+def test_features_do_not_follow_the_jet_energy_correction(jets):
+    columns = nano_columns(jets, True)
+    columns["FatJet_mass"] = columns["FatJet_mass"] / 0.8
+    found, featurizer = from_events(columns), JetConstituentFeaturizer()
+    features = [ak.ravel(featurizer.fit_transform(X).constituents.features) for X in (found, jets)]
+    np.testing.assert_allclose(*features, atol=1e-3)
+    corrected = ak.sum(momenta(jets), axis=1).pt / 0.8
+    renamed = ak.Array({name.replace("jet_", "FatJet_"): found[name] for name in found.fields})
+    for X in (found, renamed):
+        np.testing.assert_allclose(jet_variable(X, "pt"), corrected, rtol=1e-6)
+
+
+def test_vertices_go_to_their_jets(jets, tmp_path):
+    eta = ak.flatten(nano_columns(jets, True)["FatJet_eta"])
+    index = in_events([0, 1, 0, 0, 1, 2, 0, 1])[:, ::-1][:, :2]  # all jets but one, last first
+    columns = nano_columns(jets, True) | {"SV_eta": in_events(eta + 0.1), "FatJetSVs_jetIdx": index}
+    columns |= {"FatJetSVs_sVIdx": ak.where(index == 2, -1, index), "FatJetSVs_dxy": index + 1.0}
+    columns |= {"FatJetSVs_pt": index * 0 + 9.0, "FatJetSVs_phirel": index * 0.0}
+    path = write_root(tmp_path / "a", columns, "Events")
+    options = {"other_collections": {"sv": "FatJetSVs"}}
+    for found in (read_jets(path, **options)[0], from_events(columns, **options)):
+        assert found.sv.d0.tolist() == [[10], [20], [10], [], [20], [30], [10], [20]]
+        expected = 0.1 * np.sign(eta.to_numpy()) * [1, 1, 1, 1, 1, 0, 1, 1]
+        np.testing.assert_allclose(flat(found.sv.etarel), np.delete(expected, 3), atol=1e-6)
+    with pytest.raises(ValueError, match="Nothing links 'JetSVs'.*FatJetSVs"):
+        read_jets(path, other_collections={"sv": "JetSVs"})
+
+
+def test_a_link_column_can_be_kept(jets, tmp_path):
+    columns = nano_columns(jets, True)
+    columns["FatJetPFCands_sip"] = candidates(columns)["charge"]
+    columns["PFCands_hits"] = per_event(jets.constituents.pdgId)[:, ::-1]
+    found, _ = read_jets(write_root(tmp_path / "a", columns, "Events"), keep="*PFCands_*")
+    assert found.constituents.sip.tolist() == jets.constituents.charge.tolist()
+    assert found.constituents.hits.tolist() == jets.constituents.pdgId.tolist()
+
+
+def test_the_real_central_nanoaod():
+    path = data_file("public/nano_tt_v15.root")
+    X, _ = read_jets(path, "FatJet", fields={"jet_mass": "FatJet_msoftdrop"})
+    sizes = ak.num(X.constituents)
+    assert (len(X), ak.sum(sizes), ak.sum(sizes == 0)) == (64, 2374, 2)
+    with pytest.raises(ValueError, match="collection='FatJet'"):
+        read_jets(path, "Jet")
+
+
+@pytest.mark.parametrize("collection", ["FatJet", "Jet"])
+def test_the_real_pfnano_in_memory(collection):
+    path, options = data_file("public/pfnano.root"), {"other_collections": {"sv": "sv"}}
+    events = uproot.open(path)["Events"].arrays(
+        filter_name=["*Jet*", "PFCands_*", "SV_*", "genWeight"]
+    )
+    X = read_jets(path, collection, **options)[0]
+    assert from_events(events, collection, **options).tolist() == X.tolist()
+    assert ak.sum(ak.num(X.sv)) == ak.sum(ak.num(events[f"{collection}SVs_pt"]))
+    assert np.median(np.abs(flat(X.sv.etarel))) < 0.1
