@@ -10,6 +10,7 @@ from . import preprocessing as preprocessing
 from . import pretrained as pretrained
 from . import regressors as regressors
 from . import tasks as tasks
+from ._configuration import WeaverConfig as WeaverConfig
 from ._estimators.base import NetworkEstimator as NetworkEstimator
 from ._estimators.further_outputs import predict_quantiles as predict_quantiles
 from ._estimators.further_outputs import predict_tasks as predict_tasks

@@ -1,4 +1,4 @@
-"""A small language of element-wise formulas, which is parsed and never run as Python."""
+"""A small language of formulas, which is parsed and never run as Python."""
 
 from skjet._expressions.expression import Expression, is_expression
 

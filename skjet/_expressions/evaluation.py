@@ -13,16 +13,26 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any
 
-import awkward as ak
 import numpy as np
 
-from skjet._expressions import arrays
+from skjet._expressions import arrays, lists
 from skjet._expressions.functions import KEEP_WHOLE
-from skjet._expressions.tree import Call, Comparison, Constant, Logic, Membership, Node
+from skjet._expressions.tree import (
+    Across,
+    Call,
+    Comparison,
+    Constant,
+    Logic,
+    Membership,
+    Node,
+    Reduction,
+)
 
 MAX_WHOLE = 2**53
 _FLOAT32 = np.finfo(np.float32)
 _FLOAT32_RANGE = (float(_FLOAT32.tiny), float(_FLOAT32.max))
+_PAIRWISE = {"sum": "add", "mean": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
+_BEATS = {"argmin": operator.lt, "argmax": operator.gt}
 
 
 class Kind(Enum):
@@ -53,9 +63,21 @@ class Value:
         return 0 < abs(self.data) < low or high < abs(self.data) < math.inf
 
 
-def evaluate(root: Node, variables: dict[str, Any]) -> Any:
-    if any(isinstance(x, ak.Array) and x.ndim > 1 for x in variables.values()):
-        return _evaluate_jagged(root, variables)
+def evaluate(root: Node, variables: dict[str, Any], conditions_count: bool = True) -> Any:
+    leaves = {}
+    for text, leaf in {leaf.text: leaf for leaf in root.leaves()}.items():
+        if isinstance(leaf, Reduction):
+            operand = evaluate(leaf.operands[0], variables, conditions_count)
+            leaves[text] = lists.reduced(leaf.function, operand, text)
+        else:
+            leaves[text] = variables[text]
+    return _elementwise(root, leaves, conditions_count)
+
+
+def _elementwise(root: Node, variables: dict[str, Any], conditions_count: bool) -> Any:
+    if any(map(lists.is_jagged, variables.values())):
+        offsets, flat = lists.flattened(variables)
+        return lists.unflattened(offsets, _elementwise(root, flat, conditions_count))
     torch = sys.modules.get("torch")
     are_tensors = {torch is not None and torch.is_tensor(x) for x in variables.values()}
     if len(are_tensors) > 1:
@@ -66,25 +88,8 @@ def evaluate(root: Node, variables: dict[str, Any]) -> Any:
 
         backend = tensors
     with np.errstate(all="ignore"):
-        result = _Evaluator(backend, variables).value(root)
+        result = _Evaluator(backend, variables, conditions_count).value(root)
     return backend.cast(result.data, "int64") if result.kind is Kind.WHOLE else result.data
-
-
-def _evaluate_jagged(root: Node, variables: dict[str, Any]) -> ak.Array:
-    """A variable with one value for each list is repeated for that list's items."""
-    given = [ak.from_regular(x, axis=None) for x in variables.values()]
-    try:
-        lists = ak.broadcast_arrays(*given)
-    except ValueError:
-        raise ValueError(
-            f"{list(variables)} differ in their numbers of jets or of particles. Use the fields of "
-            "one collection, and of the jets."
-        ) from None
-    counts = ak.num(lists[0])
-    if ak.any(ak.is_none(counts)):
-        raise ValueError("a variable is None for a whole jet. Fill it in or drop the jet.")
-    flat = dict(zip(variables, map(ak.flatten, lists), strict=True))
-    return ak.unflatten(evaluate(root, flat), counts)
 
 
 def fold(node: Node) -> Any:
@@ -93,8 +98,8 @@ def fold(node: Node) -> Any:
 
 
 class _Evaluator:
-    def __init__(self, backend: Any, variables: dict[str, Any]) -> None:
-        self.backend = backend
+    def __init__(self, backend: Any, variables: dict[str, Any], conditions_count: bool) -> None:
+        self.backend, self.conditions_count = backend, conditions_count
         self.variables = {name: self._variable(name, x) for name, x in variables.items()}
         self.example = next((x.data for x in self.variables.values()), None)
         backend.check_shapes({name: x.data for name, x in self.variables.items()})
@@ -109,6 +114,8 @@ class _Evaluator:
                 return Value(value, _KIND_OF_CONSTANT[type(value)], node.text)
             case Call():
                 return self._exact(self._call(node, [self.value(x) for x in node.operands]))
+            case Across():
+                return self._exact(self._across(node, [self.value(x) for x in node.operands]))
             case Comparison():
                 pairs = zip(node.relations, pairwise(map(self.value, node.operands)), strict=True)
                 data = reduce(operator.and_, (self._compare(name, *pair) for name, pair in pairs))
@@ -135,12 +142,38 @@ class _Evaluator:
         kinds = {x.kind for x in operands}
         if name in ("isnan", "isinf", "isfinite"):
             return Value(data, Kind.CONDITION, node.text)
-        if name == "where" and kinds == {Kind.CONDITION}:
+        is_logic = name == "where" or (name in ("add", "multiply") and not self.conditions_count)
+        if is_logic and kinds == {Kind.CONDITION}:
             return Value(data != 0, Kind.CONDITION, node.text)
         whole = name in KEEP_WHOLE and Kind.REAL not in kinds
         if not self.variables and whole and abs(data) >= MAX_WHOLE:
             whole = False  # a large constant is as good as one that is written as a float
         return Value(data, Kind.WHOLE if whole else Kind.REAL, node.text)
+
+    def _across(self, node: Across, operands: list[Value]) -> Value:
+        name, function = node.function, self.backend.function
+        if name in ("any", "all"):
+            join = operator.or_ if name == "any" else operator.and_
+            return Value(reduce(join, map(self._nonzero, operands)), Kind.CONDITION, node.text)
+        numbers = self._numbers(operands)
+        if name in ("argmin", "argmax"):
+            return Value(self._place(name, numbers), Kind.WHOLE, node.text)
+        data = reduce(function(_PAIRWISE[name]), numbers)
+        if name == "mean":
+            return Value(data / len(numbers), Kind.REAL, node.text)
+        is_real = any(x.kind is Kind.REAL for x in operands)
+        return Value(data, Kind.REAL if is_real else Kind.WHOLE, node.text)
+
+    def _place(self, name: str, numbers: list[Any]) -> Any:
+        """Of the first extreme value, or of the first NaN."""
+        where, beats = self.backend.function("where"), _BEATS[name]
+        best = numbers[0]
+        place = self.backend.cast(self.backend.function("zeros_like")(best), "float64")
+        for i, x in enumerate(numbers[1:], 1):
+            wins = (beats(x, best) | (x != x)) & (best == best)
+            best = where(wins, x, best)
+            place = where(wins, self.backend.constant(i, "float64", self.example), place)
+        return place
 
     def _numbers(self, operands: list[Value]) -> list[Any]:
         """As floats of one precision. Constants adopt that of the fields, as in NumPy."""

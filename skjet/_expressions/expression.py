@@ -15,7 +15,7 @@ def is_expression(text: object) -> bool:
 
 
 class Expression:
-    """An element-wise formula of named arrays.
+    """A formula of named arrays.
 
     Attributes
     ----------
@@ -37,7 +37,7 @@ class Expression:
     def __init__(self, text: str) -> None:
         if not isinstance(text, str):
             raise TypeError(f"An expression must be a string; got {type(text).__name__}.")
-        with _naming(text):
+        with naming(text):
             self._root = parse(text)
         self._names = tuple(dict.fromkeys(self._root.variables()))
 
@@ -49,15 +49,16 @@ class Expression:
     def names(self) -> tuple[str, ...]:
         return self._names
 
-    def evaluate(self, lookup: Callable[[str], Any]) -> Any:
+    def evaluate(self, lookup: Callable[[str], Any], conditions_count: bool = True) -> Any:
         """A NumPy array, a jagged awkward array or a tensor, as ``lookup(name)`` gives them.
 
         Conditions are bool, and whole numbers int64. Other numbers are float64, or float32 if
         they come from float32 variables. The result may share memory with a variable.
+        Unless ``conditions_count``, the sum of two conditions is their "or", as in NumPy.
         """
         variables = {name: lookup(name) for name in self.names}
-        with _naming(self.text):
-            return evaluate(self._root, variables)
+        with naming(self.text):
+            return evaluate(self._root, variables, conditions_count)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expression) and self.text == other.text
@@ -76,7 +77,7 @@ class Expression:
 
 
 @contextmanager
-def _naming(text: str) -> Iterator[None]:
+def naming(text: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -39,8 +39,13 @@ FUNCTION_ALIASES = {
     "pow": "power",
     "remainder": "mod",
     "round": "rint",
+    "to_numpy": "copy",
     "true_divide": "divide",
 }
+#: Of each jet's particles, or of a list of variables.
+REDUCTIONS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "all")
+#: Of one variable's lists only.
+LIST_FUNCTIONS = ("num", "singletons")
 KEYWORD_ALIASES = {"min": "a_min", "max": "a_max"}
 MODULES = ("np", "numpy", "ak", "awkward", "awkward.JaggedArray", "math")
 

@@ -7,9 +7,18 @@ from difflib import get_close_matches
 from functools import reduce
 from typing import Any
 
+from skjet._expressions.composites import ATTRIBUTE_ALIASES, VECTORS, is_stack, is_vector
 from skjet._expressions.evaluation import MAX_WHOLE, fold
-from skjet._expressions.functions import FUNCTION_ALIASES, KEYWORD_ALIASES, MODULES, SIGNATURES
+from skjet._expressions.functions import (
+    FUNCTION_ALIASES,
+    KEYWORD_ALIASES,
+    LIST_FUNCTIONS,
+    MODULES,
+    REDUCTIONS,
+    SIGNATURES,
+)
 from skjet._expressions.tree import (
+    Across,
     Binding,
     Call,
     Comparison,
@@ -17,6 +26,7 @@ from skjet._expressions.tree import (
     Logic,
     Membership,
     Node,
+    Reduction,
     Variable,
 )
 
@@ -42,6 +52,8 @@ _RELATIONS = {
     ast.Gt: (">", "greater"),
     ast.GtE: (">=", "greater_equal"),
 }
+# For each axis of a stack, the axes by which a reduction may name it.
+_AXES = {"0": ("0",), "1": ("1", "-1"), "-1": ("1", "-1")}
 _WORDS = {"&": " and ", "|": " or ", "~": " not "}
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 
@@ -55,6 +67,12 @@ def parse(text: str) -> Node:
 
 
 def _parse_once(text: str) -> Node:
+    syntax, text = syntax_of(text)
+    return _Parser(text).node(syntax)
+
+
+def syntax_of(text: str) -> tuple[ast.expr, str]:
+    """Python's tree of a text within the limits, and the text to which its positions refer."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"it is longer than the limit of {MAX_LENGTH} characters.")
     text = re.sub(r"[\r\n]", " ", text).strip()
@@ -69,7 +87,7 @@ def _parse_once(text: str) -> Node:
             hint = " Conditions are written with ==, 'and', 'or' and 'not'."
         raise ValueError(f"{getattr(error, 'msg', 'it is nested too deeply')}.{hint}") from None
     _check_size(syntax)
-    return _Parser(text).node(syntax)
+    return syntax, text
 
 
 def _check_size(syntax: ast.AST) -> None:
@@ -105,6 +123,8 @@ class _Parser:
                 return _literal(value)
             case ast.Name() | ast.Attribute() if name := _dotted(syntax):
                 return _named(name)
+            case ast.Attribute(ast.Call() as vector, attribute) if is_vector(vector):
+                return self._attribute(vector, attribute)
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.node(operand)
             case ast.UnaryOp(ast.USub(), operand):
@@ -127,13 +147,21 @@ class _Parser:
                 return self._membership(left, choices, isinstance(relation, ast.NotIn))
             case ast.Compare(left, ops, others) if all(type(op) in _RELATIONS for op in ops):
                 return self._comparison(ops, [left, *others])
+            case ast.Call(ast.Attribute(owner, method), arguments, keywords) if (
+                method in REDUCTIONS and _dotted(owner) not in MODULES
+            ):
+                return self._reduction(method, [owner, *arguments], keywords)
+            case ast.Call() if is_vector(syntax):
+                raise ValueError("a four-vector is not a number. Take an attribute, such as .px.")
+            case ast.Call() if is_stack(syntax):
+                raise ValueError("a stack is not a number. Reduce it, as in argmax(..., axis=1).")
             case ast.Call(function, arguments, keywords):
                 return self._call(function, arguments, keywords)
             case ast.IfExp():
                 raise ValueError("'a if condition else b' is written where(condition, a, b).")
         raise ValueError(
             f"{ast.get_source_segment(self.text, syntax)} is not allowed. Use fields, numbers, "
-            "arithmetic, comparisons, & | ~ and element-wise functions."
+            "arithmetic, comparisons, & | ~ and functions."
         )
 
     def _comparison(self, operators: list[ast.cmpop], syntax: list[ast.expr]) -> Node:
@@ -178,6 +206,8 @@ class _Parser:
 
     def _call(self, function: ast.expr, args: list[ast.expr], keywords: list[ast.keyword]) -> Node:
         name = _function_name(_dotted(function) or ast.unparse(function))
+        if name not in SIGNATURES:
+            return self._reduction(name, args, keywords)
         signature = SIGNATURES[name]
         named = {KEYWORD_ALIASES.get(str(k.arg), str(k.arg)): k.value for k in keywords}
         try:
@@ -210,6 +240,55 @@ class _Parser:
         text = f"{name}({', '.join(listed)})"
         return Call(text, Binding.ATOM, tuple(nodes.values()), name, options)
 
+    def _attribute(self, vector: ast.Call, attribute: str) -> Node:
+        name = ast.unparse(vector.func)
+        parameters, formulas = VECTORS[name]
+        given = _bind(name, parameters, vector.args, vector.keywords)
+        if (formula := formulas.get(ATTRIBUTE_ALIASES.get(attribute, attribute))) is None:
+            raise ValueError(f"a four-vector has no {attribute!r}, only {', '.join(formulas)}.")
+        if len(given) < len(parameters):
+            raise ValueError(f"the call is {name}({', '.join(parameters)}).")
+        parts = (self.node(given[key]).within(Binding.ATOM) for key in parameters)
+        return _parse_once(formula.format(*parts))
+
+    def _reduction(self, name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> Node:
+        given = _bind(name, ("a",) if name == "singletons" else ("a", "axis"), args, keywords)
+        if "a" not in given:
+            raise ValueError(f"{name} needs something to work on.")
+        listed, axis = given["a"], _axis(given, "1" if name in LIST_FUNCTIONS else None)
+        wanted: tuple[str, ...] = ("0",) if isinstance(listed, ast.List) else ("1", "-1")
+        if isinstance(listed, ast.Call) and is_stack(listed):
+            stack = _bind("stack", ("arrays", "axis"), listed.args, listed.keywords)
+            listed = stack.get("arrays", listed)
+            if not isinstance(listed, ast.List | ast.Tuple) or _axis(stack, "0") not in _AXES:
+                raise ValueError("stack takes a list, as in stack([a, b], axis=1).")
+            wanted = _AXES[_axis(stack, "0")]
+        if axis not in wanted and name in ("min", "max") and len(args) == 2:
+            raise ValueError(f"for one of two values, write {name}imum(a, b).")
+        if axis not in wanted:
+            raise ValueError(f"{name} needs axis={wanted[0]} here, or it would mix the jets.")
+        if isinstance(listed, ast.List | ast.Tuple) and name in REDUCTIONS and listed.elts:
+            items = tuple(map(self.node, listed.elts))
+            text = f"{name}([{', '.join(x.text for x in items)}], axis=0)"
+            return Across(text, Binding.ATOM, items, name)
+        if isinstance(x := self.node(listed), Constant):
+            raise ValueError(f"{name} needs a field, and {x.text} is a constant.")
+        text = f"{name}({x.text}{'' if name in LIST_FUNCTIONS else ', axis=1'})"
+        return Reduction(text, Binding.ATOM, (x,), name)
+
+
+def _bind(
+    name: str, parameters: tuple[str, ...], args: list[ast.expr], keywords: list[ast.keyword]
+) -> dict[str, ast.expr]:
+    given = dict(zip(parameters, args, strict=False)) | {str(k.arg): k.value for k in keywords}
+    if len(given) < len(args) + len(keywords) or given.keys() - set(parameters):
+        raise ValueError(f"the call is {name}({', '.join(parameters)}).")
+    return given
+
+
+def _axis(given: dict[str, ast.expr], default: str | None) -> Any:
+    return ast.unparse(given["axis"]) if "axis" in given else default
+
 
 def _literal(value: bool | int | float | str) -> Node:
     if isinstance(value, int) and abs(value) >= MAX_WHOLE:
@@ -237,10 +316,11 @@ def _named(name: str) -> Node:
 def _function_name(written: str) -> str:
     module, _, name = written.rpartition(".")
     name = FUNCTION_ALIASES.get(name, name)
-    if module in ("", *MODULES) and name in SIGNATURES:
+    known = sorted([*SIGNATURES, *REDUCTIONS, *LIST_FUNCTIONS])
+    if module in ("", *MODULES) and name in known:
         return name
-    close = get_close_matches(name.lower(), SIGNATURES, 1, cutoff=0.85)
-    hint = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(sorted(SIGNATURES))}."
+    close = get_close_matches(name.lower(), known, 1, cutoff=0.85)
+    hint = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}."
     raise ValueError(f"{written} is not a known function. {hint}")
 
 

@@ -26,6 +26,10 @@ class Node:
     def variables(self) -> Iterator[str]:
         return iter(())
 
+    def leaves(self) -> Iterator["Node"]:
+        """The variables and reductions, from which the rest follows element by element."""
+        return iter(())
+
     def within(self, binding: int) -> str:
         """The text, in parentheses if it binds less tightly than this."""
         return self.text if self.binding >= binding else f"({self.text})"
@@ -35,6 +39,9 @@ class Node:
 class Variable(Node):
     def variables(self) -> Iterator[str]:
         yield self.text
+
+    def leaves(self) -> Iterator[Node]:
+        yield self
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class Compound(Node):
         for operand in self.operands:
             yield from operand.variables()
 
+    def leaves(self) -> Iterator[Node]:
+        for operand in self.operands:
+            yield from operand.leaves()
+
 
 @dataclass(frozen=True)
 class Call(Compound):
@@ -57,6 +68,23 @@ class Call(Compound):
 
     function: str
     options: tuple[str, ...] = ()  # the names of the last operands
+
+
+@dataclass(frozen=True)
+class Across(Compound):
+    """``sum``, ``argmax`` and the like, of several variables, element by element."""
+
+    function: str
+
+
+@dataclass(frozen=True)
+class Reduction(Compound):
+    """A function of each jet's whole list, by its name in awkward."""
+
+    function: str
+
+    def leaves(self) -> Iterator[Node]:
+        yield self
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,10 @@ class Schema:
     truncated: bool = False
     #: The fields behind all this, so that a file's others can stay unread.
     fields_read: tuple[str, ...] = ()
+    #: The fields that a configuration has computed, as ``(field, digest of its definition)``.
+    definitions: tuple[tuple[str, str], ...] = ()
+    #: Whether ``px, py, pz, E`` are whatever a featurizer's ``vectors`` say, physical or not.
+    given_vectors: bool = False
 
     def parameters(self) -> dict[str, str] | None:
         return None if self == Schema() else {PARAMETER: json.dumps(asdict(self))}
@@ -92,5 +96,6 @@ def parse_schema(text: str | None) -> Schema:
         "pairs": pairs and Pairs(tuple(pairs[0]), tuple(pairs[1]), pairs[2]),
         "expressions": tuple(map(tuple, given["expressions"])),
         "fields_read": tuple(given["fields_read"]),
+        "definitions": tuple(map(tuple, given.get("definitions", ()))),
     }
     return Schema(**given | typed)

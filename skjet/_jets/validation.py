@@ -29,7 +29,7 @@ _NO_TRACK = (
 def validate(jets: FlatJets, labels: Mapping[str, dict[str, str]]) -> FlatJets:
     """Canonical jets from raw ones. ``labels`` has the user's names, by collection and field."""
     for name, collection in jets.collections.items():
-        if name not in labels:
+        if name not in labels or collection.schema.given_vectors:
             continue
         has_momenta = not missing_momentum_fields(collection.fields)
         if has_momenta and name != COLLECTION and "px" not in collection.fields:

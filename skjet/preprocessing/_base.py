@@ -110,7 +110,7 @@ class JaggedTransformer(JetTransformer):
 class AxisTransformer(JaggedTransformer):
     """One that measures particles from the jet axis, and keeps to the kind that ``fit`` saw."""
 
-    jet_axis: str
+    jet_axis: str | None
 
     def _fit(self, jets: Jets) -> None:
         wanted = None if self.jet_axis == "auto" else 0

@@ -40,6 +40,8 @@ class Rule:
     axis_columns: int | None = 0
     #: Gives the value by which particles fall, or None to keep their order. By default, pT.
     key: Callable[[Particles], Tensor | None] | None = None
+    #: Whether anything is measured from the jet's axis.
+    has_axis: bool = True
 
 
 @dataclass
@@ -111,7 +113,7 @@ def select(jets: FlatJets, rule: Rule) -> Iterator[Selection]:
     for rows in chunk_slices(jets.collections[rule.collection].offsets, _CHUNK):
         chunk = jets.take(np.arange(rows.start, rows.stop))
         particles = chunk.collections[rule.collection]
-        summed = summed_axis(chunk) if chunk.constituents.has_momenta else None
+        summed = summed_axis(chunk) if rule.has_axis and chunk.constituents.has_momenta else None
         # A jet without particles may have anything stored.
         given = np.where((particles.counts > 0)[:, None], stored[rows], 0)
         whole = Selection(chunk, particles, rows.start, given, summed)

@@ -120,7 +120,7 @@ def test_missing_numbers_are_nan():
         ("x == 9007199254740993", r"2\*\*53"),
         ("x == nan", "isnan"),
         ("np.logg(x)", "np.logg is not a known function. Did you mean log"),
-        ("np.sum(x)", "np.sum is not a known function"),
+        ("np.sum(x)", "sum needs axis=1 here"),
         ("x.abs()", "x.abs is not a known function"),
         ("__import__('os')", "__import__ is not a known function"),
         ("log(x, 10)", r"The call is log\(x\)"),

@@ -32,8 +32,12 @@ def find_groups(table: Table) -> dict[str, Columns]:
     One that lacks a part of its momentum is found too, so that an error can name what it lacks.
     """
     suffixes = defaultdict(set)
+    # Beside the constituents, sv.sv_px is a field of sv, and begins no collection of its own.
+    are_records = any(name.startswith(f"{COLLECTION}.") for name in table.names)
     for name in table.names:
-        for split in {name.rfind("."), max(name.rfind("."), name.rfind("_"))} - {-1, 0}:
+        dot = name.rfind(".")
+        last = dot if are_records and dot > 0 else max(dot, name.rfind("_"))
+        for split in {dot, last} - {-1, 0}:
             suffixes[name[:split]].add(name[split + 1 :])
     prefixes = [p for p, fields in suffixes.items() if _n_components(fields) > 1 or p == COLLECTION]
     complete = {prefix for prefix in prefixes if has_momentum(suffixes[prefix])}
