@@ -76,7 +76,7 @@ class GN2(Backbone):
         of_jet = self.jet_norm(batch["jet_features"])
         parts = []
         for mlp, collection in paired(self.embedding, batch):
-            context = of_jet.index_select(0, collection.packing.jet_index)
+            context = ops.segment_spread(of_jet, collection.packing)
             parts.append(mlp(torch.cat([collection["features"], context], dim=1)))
         return batch.join(parts)
 

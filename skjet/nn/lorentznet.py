@@ -49,12 +49,12 @@ class _Block(nn.Module):
         self, h: Tensor, x: Tensor, scalars: Tensor, packing: Packing
     ) -> tuple[Tensor, Tensor]:
         """``x`` stays in float64: its products are differences of nearly equal numbers."""
-        i, j = packing.edges
-        x_i, x_j = x.index_select(0, i), x.index_select(0, j)
+        x_i, x_j = ops.edge_ends(x, x, packing)
         difference = x_i - x_j
         invariants = torch.stack([minkowski(difference, difference), minkowski(x_i, x_j)], dim=1)
         z = self.invariants(_compress(invariants).to(h.dtype))
-        z = z.add_(self.own(h).index_select(0, i)).add_(self.other(h).index_select(0, j))
+        for end in ops.edge_ends(self.own(h), self.other(h), packing):
+            z = z.add_(end)
         message = self.message(z)
         message = full_precision(message * self.gate(message).sigmoid())
         if self.step is not None:

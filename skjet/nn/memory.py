@@ -3,7 +3,7 @@
 import psutil
 import torch
 
-from skjet.nn.packing import Packing
+from skjet.nn.packing import Packing, constant_when_traced
 
 #: In one jet, for a network that keeps values of every pair for the gradient.
 MAX_TRAINING_PARTICLES = 2048
@@ -30,7 +30,7 @@ def check_pairs_fit(packing: Packing, values_per_pair: int, network: str) -> Non
         )
 
 
-@torch.compiler.assume_constant_result
+@constant_when_traced
 def _memory_of(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory

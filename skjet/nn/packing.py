@@ -51,10 +51,11 @@ class Packing:
     shapes: list[tuple[int, int]]  # (jets, slots) of each group
     rows: Tensor  # (all slots,) the particle in each slot; n_particles in an empty one
     slots: Tensor  # (particles,) the slot of each particle
-    host_counts: Tensor  # counts again, where reading them does not stall the device
+    given_counts: Tensor  # on the CPU, without the tokens
     n_pairs: int  # i ≥ j, within jets
     compiled: bool
     cache: dict[str, Any] = field(default_factory=dict)
+    n_tokens: int = 0  # rows that extended() has added to each jet
 
     @classmethod
     def from_counts(
@@ -96,6 +97,11 @@ class Packing:
         """The number of rows of a tensor of particles."""
         return self.jet_index.shape[0]
 
+    @property
+    def host_counts(self) -> Tensor:
+        """``counts`` on the CPU, where reading them does not stall the device."""
+        return self.given_counts + self.n_tokens if self.n_tokens else self.given_counts
+
     @cached
     def masks(self) -> list[Tensor]:
         """Per group, ``(jets, slots)``: True where a slot holds a particle."""
@@ -112,13 +118,29 @@ class Packing:
         return torch.arange(self.n_particles, device=self.rows.device) - self.starts[self.jet_index]
 
     @cached
+    def degrees(self) -> Tensor:
+        """``(particles,)``: how many others each particle's jet has."""
+        return self.counts[self.jet_index] - 1
+
+    @cached
+    def first_edges(self) -> Tensor:
+        """``(particles,)``: where each particle's ``edges`` begin."""
+        return self.degrees.cumsum(0) - self.degrees
+
+    @cached
     def edges(self) -> tuple[Tensor, Tensor]:
         """Rows i and j of all ordered pairs i ≠ j within jets, sorted by i."""
-        total, others = 2 * (self.n_pairs - self.n_particles), self.counts[self.jet_index] - 1
-        i = torch.repeat_interleave(others, output_size=total)
-        shift = self.starts[self.jet_index] - (others.cumsum(0) - others)
+        total = 2 * (self.n_pairs - self.n_particles)
+        i = torch.repeat_interleave(self.degrees, output_size=total)
+        shift = self.starts[self.jet_index] - self.first_edges
         j = torch.arange(total, device=i.device) + shift.index_select(0, i)
         return i, j + (j >= i)
+
+    @cached
+    def mirrored_edges(self) -> Tensor:
+        """For each edge (i, j), the row of (j, i)."""
+        i, j = self.edges
+        return self.first_edges[j] + self.positions[i] - (i > j).long()
 
     @cached
     def first_pairs(self) -> Tensor:
@@ -149,9 +171,10 @@ class Packing:
             shapes,
             empty.scatter(0, slots, particles),
             slots,
-            self.host_counts + n_tokens,
+            self.given_counts,  # untouched: a sum on the CPU would rule out CUDA graphs
             self.n_pairs + new_pairs,
             self.compiled,
+            n_tokens=self.n_tokens + n_tokens,
         )
 
     def joined_with(self, others: Sequence["Packing"]) -> "Joined":
@@ -187,7 +210,10 @@ class Packing:
 
     def pad(self, x: Tensor) -> list[Tensor]:
         """``(particles, ...)`` to ``(jets, slots, ...)`` per group; see ``masks``."""
-        return self.split(with_zero_row(x).index_select(0, self.rows))
+        if x.is_cpu:
+            return self.split(with_zero_row(x).index_select(0, self.rows))
+        # There, the gradients of all empty slots would queue to be added to the zero row.
+        return self.split(x.new_zeros(*self.rows.shape, *x.shape[1:]).index_copy(0, self.slots, x))
 
     def unpad(self, groups: Sequence[Tensor]) -> Tensor:
         """The inverse of :meth:`pad`."""
@@ -224,11 +250,20 @@ def is_traced(x: Tensor) -> bool:
     )
 
 
-def constant(values: Sequence[Any], like: Tensor) -> Tensor:
-    """Numbers as a tensor of the dtype of ``like``, on its device."""
-    if is_traced(like):
+def constant_when_traced(function: _T) -> _T:
+    """torch.compiler.assume_constant_result, which would import the compiler and Triton."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def constant(values: Sequence[float], like: Tensor) -> Tensor:
+    """A few numbers as a tensor of the dtype of ``like``, on its device."""
+    if not values:
+        return like.new_zeros(0)
+    if like.is_cpu:
         return torch.tensor(values, dtype=like.dtype, device=like.device)
-    return to_device(torch.tensor(values, dtype=like.dtype), like.device)
+    # A copy from the host could not be part of a CUDA graph.
+    return torch.stack([like.new_full((), value) for value in values])
 
 
 def with_zero_row(x: Tensor) -> Tensor:

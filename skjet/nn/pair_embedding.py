@@ -10,7 +10,6 @@ from skjet.nn import ops
 from skjet.nn.batch import JetBatch
 from skjet.nn.layers import BatchNorm, Linear
 from skjet.nn.memory import check_pairs_fit
-from skjet.physics.pairs import pair_features
 
 
 class PairEmbedding(nn.Module):
@@ -41,6 +40,6 @@ class PairEmbedding(nn.Module):
         """``(pairs, widths[-1])``, with a row for each of ``batch.packing.pairs``."""
         if self.input_norm.weight.requires_grad:
             check_pairs_fit(batch.packing, self.kept_per_pair, "a network with pair features")
-        features = partial(pair_features, batch.pair_formulas, batch.scalar_fields())
+        features = partial(ops.pair_features, batch.pair_formulas, batch.scalar_fields())
         stack = ops.Stack(list(self.linears), [self.input_norm, *self.norms], self.activations)
         return ops.embed_pairs(features, batch.packing, stack)

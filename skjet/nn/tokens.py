@@ -39,7 +39,9 @@ def with_tokens(
     rows = torch.where(packing.positions < n_extra, inner.n_particles + packing.positions, particle)
     return Tokens(
         packing,
-        torch.cat([p4 / unit, constant(extra, p4).view(-1, 4)])[rows],
+        torch.cat([p4 / unit, constant([x for vector in extra for x in vector], p4).view(-1, 4)])[
+            rows
+        ],
         F.pad(_in_own_columns(batch, n_features), (0, 0, 0, n_extra))[rows],
     )
 

@@ -13,7 +13,10 @@ from skjet.nn.ops import large_jets
 from skjet.nn.ops.cpu import attention, tiled
 from skjet.nn.ops.registry import IMPLEMENTATIONS
 from skjet.nn.padded import PaddedPacking
+from skjet.physics import P4
+from skjet.physics.pairs import NOISY_SELF_PAIRS, PAIR_FEATURES
 from tests.helpers import randomize
+from tests.nn.kernels import using_kernels
 
 COUNTS = {"mixed": [0, 1, 2, 0, 7, 33, 40, 1], "one particle": [1], "no particles": [0, 0]}
 
@@ -68,14 +71,18 @@ def dropout(jets):
     return (0.75 * dropped + x * (dropped == 0))[jets.present]
 
 
-def feed_forward(jets):
-    layers = map(jets.module, [nn.Linear(16, 64), nn.LayerNorm(64), nn.Linear(64, 16)])
+def feed_forward(jets, width):
+    layers = map(jets.module, [nn.Linear(16, width), nn.LayerNorm(width), nn.Linear(width, 16)])
     return ops.feed_forward(jets.particles(16), *layers)[jets.present]
 
 
 def segments(jets, name):
     result = getattr(ops, name)(jets.particles(2, 3), jets.packing)
     return result[jets.present] if name == "segment_softmax" else result
+
+
+def segment_spread(jets):
+    return ops.segment_spread(jets.tensor(jets.packing.n_jets, 2, 3), jets.packing)[jets.present]
 
 
 def sum_into_cells(jets):
@@ -102,6 +109,23 @@ def sum_edges(jets):
     return ops.sum_edges(jets.pair_function(4)(*jets.packing.edges), jets.packing)[jets.present]
 
 
+def edge_ends(jets):
+    i, j = jets.packing.edges
+    ends = ops.edge_ends(jets.particles(3), jets.particles(2), jets.packing)
+    return torch.cat(ends, dim=1)[jets.present[i] & jets.present[j] & (i != j)]
+
+
+def pair_features(jets, formulas):
+    """Collinear massless particles, as in a jet, around φ = π. Momenta are seldom learned."""
+    p = (jets.particles(3).detach().float() / 32 - torch.eye(3)[0].to(jets.like[0])) * 256
+    p = (p * 64).round() / 64
+    p4 = torch.cat([p, p.double().norm(dim=1, keepdim=True).float()], dim=1).to(*jets.like)
+    first, second = jets.packing.pairs
+    fields = dict(zip(P4, p4.unbind(1), strict=True))
+    result = ops.pair_features(formulas, fields, first, second) * jets.tensor(1)
+    return result[jets.present[first] & jets.present[second]]
+
+
 def pair_matrices(jets):
     matrices = ops.pair_matrices(jets.pair_function(2)(*jets.packing.pairs), jets.packing, -9.0)
     groups = zip(matrices, jets.packing.masks, strict=True)
@@ -112,8 +136,9 @@ def bias_of(jets, heads):
     return ops.PairBias(jets.pair_function(heads)(*jets.packing.pairs), jets.packing)
 
 
-def plain_attention(jets):
-    return ops.attention(jets.particles(3, 2, 4), jets.packing, bias_of(jets, 2))[jets.present]
+def plain_attention(jets, heads, channels, biased=False):
+    qkv, bias = jets.particles(3, heads, channels), bias_of(jets, heads) if biased else None
+    return ops.attention(qkv, jets.packing, bias)[jets.present]
 
 
 def self_attention(jets, width, heads, biased):
@@ -125,7 +150,7 @@ def self_attention(jets, width, heads, biased):
 
 def class_attention(jets):
     n = jets.packing.n_jets
-    arguments = jets.tensor(n, 2, 8), jets.tensor(n, 8), jets.particles(8)
+    arguments = jets.tensor(n, 3, 9), jets.tensor(n, 9), jets.particles(9)
     return ops.class_attention(*arguments, jets.packing)
 
 
@@ -159,17 +184,26 @@ def in_both_modes(case, *arguments):
 CASES = {
     "linear": variants(linear, *({"activation": name} for name in ("none", "relu", "gelu"))),
     "dropout": variants(dropout, {}),
-    "feed_forward": variants(feed_forward, {}),
+    "feed_forward": variants(feed_forward, {"width": 64}, {"width": 37}),
     **{
         f"segment_{name}": variants(segments, {"name": f"segment_{name}"})
         for name in ("sum", "mean", "max", "softmax")
     },
+    "segment_spread": variants(segment_spread, {}),
     "sum_into_cells": variants(sum_into_cells, {}),
     "map_jets": variants(map_jets, {}),
     "nearest_neighbors": variants(nearest_neighbors, {}),
     "sum_edges": variants(sum_edges, {}),
+    "edge_ends": variants(edge_ends, {}),
+    "pair_features": variants(
+        pair_features, {"formulas": dict.fromkeys(PAIR_FEATURES)}, {"formulas": NOISY_SELF_PAIRS}
+    ),
     "pair_matrices": variants(pair_matrices, {}),
-    "attention": variants(plain_attention, {}),
+    "attention": variants(
+        plain_attention,
+        {"heads": 2, "channels": 5, "biased": True},
+        {"heads": 1, "channels": 19},
+    ),
     "self_attention": variants(
         self_attention,
         {"width": 16, "heads": 2, "biased": False},
@@ -181,13 +215,18 @@ CASES = {
         {"activations": ["none", "gelu", "gelu"]},
         {"activations": ["gelu", "relu", "none"]},
     ),
-    "edge_messages": in_both_modes(edge_messages, {"widths": [24]}, {"widths": [16, 40, 40]}),
+    "edge_messages": in_both_modes(edge_messages, {"widths": [23]}, {"widths": [16, 71, 40]}),
     "embed_pairs": in_both_modes(embed_pairs, {}),
 }
 # An operation without a back end of its own for exports must be right on their packing too.
 ROUTES = [
-    (name, end) for name, ends in IMPLEMENTATIONS.items() for end in sorted({*ends, "export"})
+    (name, end)
+    for name, ends in IMPLEMENTATIONS.items()
+    for end in sorted({*ends, "export"} - {"triton"})
 ]
+# The last two are written in operations that have kernels.
+KERNELS = [name for name, ends in IMPLEMENTATIONS.items() if "triton" in ends]
+KERNELS += ["segment_mean", "segment_softmax"]
 
 
 @pytest.fixture(autouse=True)
@@ -243,6 +282,18 @@ def test_each_implementation_equals_the_reference(name, back_end, monkeypatch):
                 found = results(case, Jets(counts, torch.float32, padded), learning)
                 assert_close(found, by_reference(case, counts, learning), (case, label, learning))
         assert not implementation or any(result is not None for result in taken), case
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_each_kernel_equals_the_reference(name, kernel_device):
+    sizes = COUNTS | {"mixed": [0, 1, 17, 128, 0, 300, 2]}
+    for case in CASES[name]:
+        for label, counts in sizes.items():
+            expected = by_reference(case, counts, True)
+            with using_kernels(kernel_device) as launched:
+                found = results(case, Jets(counts, torch.float32, device=kernel_device), True)
+            assert_close(found, expected, (case, label))
+            assert launched or label != "mixed", case
 
 
 @pytest.mark.parametrize("name", IMPLEMENTATIONS)

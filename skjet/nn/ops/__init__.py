@@ -11,6 +11,13 @@ import skjet.nn.ops.cpu.dense
 import skjet.nn.ops.cpu.neighbors
 import skjet.nn.ops.cpu.stacks
 import skjet.nn.ops.export
+import skjet.nn.ops.gpu.attention
+import skjet.nn.ops.gpu.class_attention
+import skjet.nn.ops.gpu.feed_forward
+import skjet.nn.ops.gpu.neighbors
+import skjet.nn.ops.gpu.pairs
+import skjet.nn.ops.gpu.segments
+import skjet.nn.ops.gpu.stacks
 import skjet.nn.ops.large_jets  # noqa: F401
 from skjet.nn.ops.reference.attention import (
     PairBias,
@@ -20,16 +27,23 @@ from skjet.nn.ops.reference.attention import (
     self_attention,
 )
 from skjet.nn.ops.reference.dense import dropout, feed_forward, linear
-from skjet.nn.ops.reference.graphs import nearest_neighbors, sum_edges
+from skjet.nn.ops.reference.graphs import edge_ends, nearest_neighbors, sum_edges
 from skjet.nn.ops.reference.segments import (
     map_jets,
     segment_max,
     segment_mean,
     segment_softmax,
+    segment_spread,
     segment_sum,
     sum_into_cells,
 )
-from skjet.nn.ops.reference.stacks import Stack, apply_stack, edge_messages, embed_pairs
+from skjet.nn.ops.reference.stacks import (
+    Stack,
+    apply_stack,
+    edge_messages,
+    embed_pairs,
+    pair_features,
+)
 
 __all__ = [
     "PairBias",
@@ -38,16 +52,19 @@ __all__ = [
     "attention",
     "class_attention",
     "dropout",
+    "edge_ends",
     "edge_messages",
     "embed_pairs",
     "feed_forward",
     "linear",
     "map_jets",
     "nearest_neighbors",
+    "pair_features",
     "pair_matrices",
     "segment_max",
     "segment_mean",
     "segment_softmax",
+    "segment_spread",
     "segment_sum",
     "self_attention",
     "sum_edges",

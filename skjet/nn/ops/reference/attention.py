@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from skjet.nn.memory import check_pairs_fit
 from skjet.nn.ops.reference.dense import linear
 from skjet.nn.ops.registry import operation
-from skjet.nn.packing import Packing, cached
+from skjet.nn.packing import Packing, cached, with_zero_row
 
 MASKED = -1e9  # finite, so that a jet without particles gives no NaN
 
@@ -26,8 +26,12 @@ def pair_matrices(values: Tensor, packing: Packing, fill: float) -> list[Tensor]
         slot = torch.arange(first.shape[1], device=first.device)
         later = torch.maximum(first[:, :, None], first[:, None, :])
         indices.append((later + torch.minimum(slot[:, None], slot)).flatten())
-    index = torch.cat(indices).clamp(max=packing.n_pairs)
-    gathered = F.pad(values, (0, 0, 0, 1), value=fill).index_select(0, index)
+    index = torch.cat(indices)
+    real = index < packing.n_pairs
+    # Empty slots take any rows: on a GPU, the gradients of a single one would queue to be added.
+    anywhere = torch.arange(index.shape[0], device=index.device) % (packing.n_pairs + 1)
+    gathered = with_zero_row(values).index_select(0, index.where(real, anywhere))
+    gathered = gathered.where(real[:, None], fill)
     parts = zip(gathered.split([part.shape[0] for part in indices]), packing.shapes, strict=True)
     return [part.unflatten(0, (jets, slots, slots)) for part, (jets, slots) in parts]
 
@@ -46,6 +50,11 @@ class PairBias:
         """For each group, ``(jets, heads, slots, slots)``, masking the empty slots."""
         matrices = pair_matrices(self.values, self.packing, MASKED)
         return [matrix.permute(0, 3, 1, 2).contiguous() for matrix in matrices]
+
+    @cached
+    def by_head(self) -> Tensor:
+        """``(heads, pairs)``."""
+        return self.values.T.contiguous()
 
 
 @operation

@@ -23,6 +23,16 @@ def nearest_neighbors(points: Tensor, packing: Packing, k: int) -> Tensor:
 
 
 @operation
+def edge_ends(own: Tensor, other: Tensor, packing: Packing) -> tuple[Tensor, Tensor]:
+    """``own[i]`` and ``other[j]`` for each (i, j) of ``packing.edges``.
+
+    Each goes from ``(particles, channels)`` to ``(edges, channels)``.
+    """
+    i, j = packing.edges
+    return own.index_select(0, i), other.index_select(0, j)
+
+
+@operation
 def sum_edges(x: Tensor, packing: Packing) -> Tensor:
     """The sum over j for each i of ``packing.edges``.
 

@@ -39,10 +39,16 @@ def segment_max(x: Tensor, packing: Packing) -> Tensor:
 
 
 @operation
+def segment_spread(x: Tensor, packing: Packing) -> Tensor:
+    """Each jet's row for each of its particles, from ``(jets, ...)`` to ``(particles, ...)``."""
+    return x.index_select(0, packing.jet_index)
+
+
+@operation
 def segment_softmax(x: Tensor, packing: Packing) -> Tensor:
     """The softmax over each jet's particles, for each channel of ``(particles, ...)``."""
-    weights = (x - segment_max(x.detach(), packing).index_select(0, packing.jet_index)).exp()
-    return weights / segment_sum(weights, packing).index_select(0, packing.jet_index)
+    weights = (x - segment_spread(segment_max(x.detach(), packing), packing)).exp()
+    return weights / segment_spread(segment_sum(weights, packing), packing)
 
 
 @operation
@@ -55,10 +61,15 @@ def sum_into_cells(x: Tensor, cells: Tensor, packing: Packing, n_cells: int) -> 
 
 
 def sum_where(x: Tensor, cells: Tensor, wanted: Tensor, packing: Packing, n_cells: int) -> Tensor:
-    spare = packing.n_jets * n_cells  # the row for the others
-    rows = torch.where(wanted & (cells < n_cells), packing.jet_index * n_cells + cells, spare)
-    grid = x.new_zeros(spare + 1, x.shape[1]).index_add(0, rows, x)
+    rows = cell_rows(cells, wanted, packing, n_cells)
+    grid = x.new_zeros(packing.n_jets * n_cells + 1, x.shape[1]).index_add(0, rows, x)
     return grid[:-1].unflatten(0, (packing.n_jets, n_cells))
+
+
+def cell_rows(cells: Tensor, wanted: Tensor, packing: Packing, n_cells: int) -> Tensor:
+    """Each particle's row among the cells of all jets, or the one past them."""
+    spare = packing.n_jets * n_cells
+    return torch.where(wanted & (cells < n_cells), packing.jet_index * n_cells + cells, spare)
 
 
 @operation

@@ -1,6 +1,6 @@
 """Linear-norm-activation layers on rows, on the edges of a graph, and on pairs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch import Tensor
 from skjet.nn.ops.reference.dense import ACTIVATIONS, check_activation, linear
 from skjet.nn.ops.registry import operation
 from skjet.nn.packing import Packing, with_zero_row
+from skjet.physics import pairs
 
 
 @dataclass
@@ -54,6 +55,20 @@ def edge_messages(x: Tensor, neighbors: Tensor, weight: Tensor, stack: Stack) ->
     h = (h + centre[:, None]).flatten(0, 1)
     h = _after_first_norm(first(h) if first.training else h, stack)
     return h.unflatten(0, neighbors.shape).mean(1)
+
+
+@operation
+def pair_features(
+    formulas: Mapping[str, Callable | None],
+    fields: Mapping[str, Tensor],
+    first: Tensor,
+    second: Tensor,
+) -> Tensor:
+    """``(pairs, features)`` of the particles in rows ``first`` and ``second``.
+
+    It takes a batch's ``pair_formulas`` and ``scalar_fields()``.
+    """
+    return pairs.pair_features(formulas, fields, first, second)
 
 
 @operation

@@ -1,0 +1,13 @@
+import pytest
+import torch
+
+from tests.conftest import needs_cuda
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=[needs_cuda, pytest.mark.cuda])])
+def kernel_device(request):
+    """Where Triton's kernels can run: on a GPU, or else in its interpreter."""
+    pytest.importorskip("triton")
+    if request.param == "cpu" and torch.cuda.is_available():
+        pytest.skip("a process either compiles the kernels or interprets them")
+    return request.param
