@@ -37,7 +37,10 @@ def host_ms(function):
 
 
 def dispatch_ms(build, name):
-    """The same operations on so few numbers that their arithmetic is next to nothing."""
+    """The same operations on so few numbers that their arithmetic is next to nothing.
+
+    They run on the CPU, without autocast and with nothing launched, so a GPU's host needs longer.
+    """
     network, logits, *_ = build(name, steps.jets(2, 17), "cpu", shrink=16)
 
     def step():
@@ -46,7 +49,7 @@ def dispatch_ms(build, name):
 
     with (
         choosing_kernels("cpu", lambda *_, **__: None),
-        mock.patch.object(torch.backends.mkldnn, "is_available", lambda: False),
+        mock.patch.object(torch.backends.mkldnn, "is_available", return_value=False),
         mock.patch.dict(IMPLEMENTATIONS["nearest_neighbors"], cpu=lambda *_: None),
     ):
         return host_ms(step)
@@ -61,9 +64,8 @@ def print_counts(names, details):
     counts = steps.counts_of(jets)
     packing_ms = host_ms(lambda: Packing.from_counts(counts))
     print(f"Forward and backward, eager, for {len(counts)} top jets of {counts.sum()} particles.\n")
-    print(
-        "| Network | Library | Launches | GB moved | Padded rows | Host ms |\n|---|---|--:|--:|--:|--:|"
-    )
+    print("| Network | Library | Launches | GB moved | Padded rows | Host ms, at least |")
+    print("|---|---|--:|--:|--:|--:|")
     verdicts, tallies = [], {}
     for name in names:
         logits = steps.own_step(name, jets, "meta")[1]
@@ -85,7 +87,8 @@ def print_counts(names, details):
         ratio = own.bytes / peer.bytes
         verdicts.append(
             f"{name}: bytes {ratio:.2f} of the peer's ({verdict(ratio, BYTES_TARGET)}), padding "
-            f"{verdict(padded, PADDING_TARGET)}, host {verdict(ms, HOST_MS_TARGET)}."
+            f"{verdict(padded, PADDING_TARGET)}, host "
+            f"{'not ruled out' if ms <= HOST_MS_TARGET else 'MISSED'}."
         )
     print("\nTargets: a third of the bytes, 10% padding, 5 ms.", *verdicts, sep="\n")
     covered = (counts + -counts % attention.TILE).square().sum()

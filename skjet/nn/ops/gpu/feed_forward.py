@@ -89,7 +89,7 @@ def _check_feed_forward(trial: Trial, width: int, dropping: bool) -> None:
         trial.require_share(kept, x.numel(), p)
     trial.compare(
         lambda *inputs: _Hidden.apply(*inputs, seed, p, eps),
-        lambda x, *affine: F.layer_norm(F.gelu(x) * kept / (1 - p), (width,), *affine, eps=eps),
+        lambda x, w, b: F.layer_norm(F.gelu(x) * kept / (1 - p), (width,), w, b, eps),
         x,
         *trial.random(2, width, dtype=torch.float32),
     )

@@ -40,7 +40,7 @@ def _edges(packing: Packing, end: int) -> Runs:
 
 
 def sort_into_groups(group: Tensor, n_groups: int) -> tuple[Tensor, Tensor]:
-    """The rows group by group, and ``n_groups + 1`` bounds among them. Later groups are left out."""
+    """The rows group by group, and ``n_groups + 1`` bounds among them."""
     ascending, order = group.sort(stable=True)
     firsts = torch.arange(n_groups + 1, dtype=group.dtype, device=group.device)
     return order, torch.searchsorted(ascending, firsts)
