@@ -9,6 +9,7 @@ from skjet.nn import PairEmbedding
 from skjet.nn.part import ParticleTransformer
 from skjet.nn.particlenet import ParticleNet
 from skjet.physics import P4
+from skjet.physics.pairs import NOISY_SELF_PAIRS
 from tests.helpers import randomize
 from tests.nn.backbones import N_FEATURES, RandomJets
 
@@ -47,7 +48,9 @@ def compare(backbone, peer, head, names, fields, training):
         own = jets.fields[name] | {"p4": torch.stack([jets.fields[name][n] for n in P4], dim=-1)}
         arguments += [(own[n] * mask[..., None]).mT.double() for n in fields]
         arguments.append(mask[:, None].double())
-    found, expected = head(backbone(jets.packed().double()).jet), peer(*arguments)
+    batch = jets.packed().double()
+    batch.pair_formulas = batch.pair_formulas | NOISY_SELF_PAIRS
+    found, expected = head(backbone(batch).jet), peer(*arguments)
     assert expected.std(0).min() > 1e-3
     torch.testing.assert_close(found, expected, atol=1e-9, rtol=0)
     for logits in (found, expected):
