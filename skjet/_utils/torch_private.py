@@ -1,10 +1,13 @@
 """All that skjet uses of torch's private names, which any release may move."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 #: Tells an export what it cannot prove of a size.
 assume = torch._check
@@ -27,3 +30,9 @@ def onednn_has_bfloat16() -> bool:
 
 def onednn_linear(*arguments: Any) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(*arguments)
+
+
+def constant_when_traced(function: _Function) -> _Function:
+    """torch.compiler.assume_constant_result, which would import the compiler and Triton."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function

@@ -3,7 +3,8 @@
 import psutil
 import torch
 
-from skjet.nn.packing import Packing, constant_when_traced
+from skjet._utils.torch_private import constant_when_traced
+from skjet.nn.packing import Packing
 
 #: In one jet, for a network that keeps values of every pair for the gradient.
 MAX_TRAINING_PARTICLES = 2048

@@ -51,11 +51,10 @@ class Packing:
     shapes: list[tuple[int, int]]  # (jets, slots) of each group
     rows: Tensor  # (all slots,) the particle in each slot; n_particles in an empty one
     slots: Tensor  # (particles,) the slot of each particle
-    given_counts: Tensor  # on the CPU, without the tokens
+    host_counts: Tensor  # counts again, where reading them does not stall the device
     n_pairs: int  # i ≥ j, within jets
     compiled: bool
     cache: dict[str, Any] = field(default_factory=dict)
-    n_tokens: int = 0  # rows that extended() has added to each jet
 
     @classmethod
     def from_counts(
@@ -96,11 +95,6 @@ class Packing:
     def n_particles(self) -> int:
         """The number of rows of a tensor of particles."""
         return self.jet_index.shape[0]
-
-    @property
-    def host_counts(self) -> Tensor:
-        """``counts`` on the CPU, where reading them does not stall the device."""
-        return self.given_counts + self.n_tokens if self.n_tokens else self.given_counts
 
     @cached
     def masks(self) -> list[Tensor]:
@@ -171,10 +165,10 @@ class Packing:
             shapes,
             empty.scatter(0, slots, particles),
             slots,
-            self.given_counts,  # untouched: a sum on the CPU would rule out CUDA graphs
+            # A sum on the CPU would keep a compiled network out of CUDA graphs.
+            counts if is_traced(counts) else self.host_counts + n_tokens,
             self.n_pairs + new_pairs,
             self.compiled,
-            n_tokens=self.n_tokens + n_tokens,
         )
 
     def joined_with(self, others: Sequence["Packing"]) -> "Joined":
@@ -248,12 +242,6 @@ def is_traced(x: Tensor) -> bool:
     return torch.compiler.is_compiling() and (
         type(x) is not Tensor or torch.overrides.has_torch_function((x,))
     )
-
-
-def constant_when_traced(function: _T) -> _T:
-    """torch.compiler.assume_constant_result, which would import the compiler and Triton."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
 
 
 def constant(values: Sequence[float], like: Tensor) -> Tensor:

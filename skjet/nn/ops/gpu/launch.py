@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
-from skjet.nn.packing import Packing, constant_when_traced
+from skjet._utils.torch_private import constant_when_traced
+from skjet.nn.packing import Packing
 from skjet.nn.padded import PaddedPacking
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

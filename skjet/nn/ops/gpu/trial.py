@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from skjet.nn.packing import Packing, constant_when_traced
+from skjet._utils.torch_private import constant_when_traced
+from skjet.nn.packing import Packing
 
 COUNTS = (0, 1, 37, 2, 0, 17, 70)
 _TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
