@@ -201,6 +201,9 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
             module, with_heads = self._build_with_heads(spec, main, tasks)
             if source:
                 fine_tuning.inherit_weights(module, main, with_heads, source)
+                module.n_pretrained_extensions = (
+                    self.module_.n_pretrained_extensions if warm else len(source.inputs.stages) - 1
+                )
             self._check_module(module, training.inputs)
             module.freeze(self.freeze_backbone)
             module.fixed_norms = self.pretrained is not None

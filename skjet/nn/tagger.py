@@ -22,6 +22,8 @@ class Tagger(nn.Module):
     fixed_norms = False
     #: The inputs that the backbone takes, if fine-tuning has added others.
     backbone_columns: Columns | None = None
+    #: How many of the extensions came with the pretrained weights.
+    n_pretrained_extensions = 0
 
     def __init__(
         self,
@@ -113,4 +115,5 @@ class Tagger(nn.Module):
 
     def _pretrained_parts(self) -> list[nn.Module]:
         parts = [self.backbone, self.backbone_dropout, self.jet_norm, self.hidden]
+        parts += list(self.extensions)[: self.n_pretrained_extensions]
         return [part for part in parts if part is not None]
