@@ -12,8 +12,8 @@ from skjet._weaver import PUBLISHED, published_network
 from skjet.nn.tagger import Tagger
 from skjet.tasks import Task
 
-# These may differ: the one changes only the training, and the other is checked with the inputs.
-_FREE = ("dropout", "jet_features")
+# These may differ: they change only the training, or are checked with the inputs.
+_FREE = ("dropout", "stochastic_depth", "jet_features")
 
 
 def named_network(source: str | os.PathLike, users: list[Any]) -> FittedNetwork | str:

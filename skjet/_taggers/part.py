@@ -1,7 +1,8 @@
 """Particle Transformer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from numbers import Real
 from typing import Any, ClassVar
 
 import torch
@@ -13,10 +14,13 @@ from skjet._estimators.inputs import Needs
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._fitted.inputs import InputSpec
+from skjet._utils.sklearn_private import Interval, StrOptions
 from skjet._utils.validation import POSITIVE_INT, positive_ints
 from skjet.nn.backbone import Backbone
 from skjet.nn.pair_embedding import PairEmbedding
 from skjet.nn.part import ParticleTransformer
+from skjet.nn.part_blocks import FEED_FORWARDS, NORMS, BlockStyle
+from skjet.nn.tagger import Tagger
 
 
 @dataclass(repr=False, eq=False)
@@ -29,6 +33,11 @@ class _ParT(JetNetwork):
     class_depth: int = 2
     embedding: Sequence[int] | None = None
     pair_activation: bool = True
+    feed_forward: str = "gelu"
+    normformer: bool = True
+    norm: str = "layer"
+    bias: bool = True
+    stochastic_depth: float = 0.0
     optimizer: str | Callable[..., torch.optim.Optimizer] = "muon"
     weight_decay: float = 0.01
     max_epochs: int = 10
@@ -42,6 +51,11 @@ class _ParT(JetNetwork):
         "class_depth": [POSITIVE_INT],
         "embedding": ["array-like", None],
         "pair_activation": ["boolean"],
+        "feed_forward": [StrOptions(set(FEED_FORWARDS))],
+        "normformer": ["boolean"],
+        "norm": [StrOptions(set(NORMS))],
+        "bias": ["boolean"],
+        "stochastic_depth": [Interval(Real, 0, 1, closed="left")],
     }
 
     def attention_maps(self, X: Any) -> list[Bunch]:
@@ -70,7 +84,9 @@ class _ParT(JetNetwork):
         pair_embedding = None
         if self.pair_channels is not None:
             widths = (*positive_ints(self.pair_channels, "pair_channels"), self.heads)
-            pair_embedding = PairEmbedding(len(spec.pair_features), widths, self.pair_activation)
+            pair_embedding = PairEmbedding(
+                len(spec.pair_features), widths, self.pair_activation, self.bias
+            )
         embedding = (self.width, 4 * self.width) if self.embedding is None else self.embedding
         return ParticleTransformer(
             spec.n_features,
@@ -80,7 +96,15 @@ class _ParT(JetNetwork):
             self.class_depth,
             self.heads,
             self.dropout,
+            BlockStyle(**{f.name: getattr(self, f.name) for f in fields(BlockStyle)}),
         )
+
+    def _build_module(self, spec: InputSpec, n_outputs: int) -> Tagger:
+        module = super()._build_module(spec, n_outputs)
+        for layer in module.hidden.modules():
+            if isinstance(layer, torch.nn.Linear) and not self.bias:
+                layer.register_parameter("bias", None)
+        return module
 
 
 @dataclass(repr=False, eq=False)
@@ -90,6 +114,10 @@ class ParTClassifier(_ParT, NetworkClassifier):
     The default is the paper's network (2.14M parameters), trained with Muon. The paper's recipe is
     ``optimizer="ranger", schedule="flat_decay", max_epochs=20``. The training parameters are
     described in :class:`skjet.NetworkEstimator`.
+
+    weaver-core's version 2 is ``feed_forward="swiglu", normformer=False``. Its version 3 adds
+    ``norm="rms", bias=False, dropout=0, stochastic_depth=0.1``. Both have 2.8M parameters, and
+    there ``pair_activation`` is False by default.
 
     Parameters
     ----------
@@ -106,6 +134,17 @@ class ParTClassifier(_ParT, NetworkClassifier):
         Widths of the particle embedding before its last layer; by default ``(width, 4 * width)``.
     pair_activation : bool, default=True
         Whether a GELU ends the pair embedding, as in the published weights.
+    feed_forward : {"gelu", "swiglu"}, default="gelu"
+        SwiGLU multiplies the hidden layer by a gate, which takes half as many weights again.
+    normformer : bool, default=True
+        Whether blocks have NormFormer's two extra norms and its scales on the heads and the
+        residual. Otherwise they have just a norm before each layer.
+    norm : {"layer", "rms"}, default="layer"
+        In the blocks and after them.
+    bias : bool, default=True
+        Whether linear layers have biases. The particle embedding and the output always do.
+    stochastic_depth : float, default=0
+        In training, the chance that a jet skips a block's attention, and its feed-forward layer.
     head : int or sequence of int, default=()
         Widths of hidden layers before the output.
     dropout : float, default=0.1

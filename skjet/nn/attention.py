@@ -9,22 +9,23 @@ from skjet.nn.packing import Packing
 
 
 class _Projections(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, bias: bool = True) -> None:
         super().__init__()
         if width % heads:
             raise ValueError(f"width={width} must be a multiple of heads={heads}.")
         self.heads, self.scale = heads, (width // heads) ** -0.5
-        self.qkv, self.output = Linear(width, 3 * width), Linear(width, width)
+        self.qkv, self.output = Linear(width, 3 * width, bias), Linear(width, width, bias)
         nn.init.xavier_uniform_(self.qkv.weight)
-        nn.init.zeros_(self.qkv.bias)
-        nn.init.zeros_(self.output.bias)
+        if bias:
+            nn.init.zeros_(self.qkv.bias)
+            nn.init.zeros_(self.output.bias)
 
 
 class SelfAttention(_Projections):
     """Multi-head attention among the particles of each jet, with dropout on its weights."""
 
-    def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
-        super().__init__(width, heads)
+    def __init__(self, width: int, heads: int, dropout: float = 0.0, bias: bool = True) -> None:
+        super().__init__(width, heads, bias)
         self.dropout = nn.Dropout(dropout)
 
     def forward(
@@ -56,10 +57,11 @@ class ClassAttention(_Projections):
     ) -> Tensor:
         """``query``, ``token`` and the result are ``(jets, width)``; ``x`` has the particles."""
         w_q, w_k, w_v = self.qkv.weight.unflatten(0, (3, self.heads, -1))
-        b_q, _, b_v = self.qkv.bias.unflatten(0, (3, self.heads, -1))
-        q = F.linear(query, w_q.flatten(0, 1), b_q.flatten()).unflatten(1, b_q.shape)
+        b_q, _, b_v = (None,) * 3 if self.qkv.bias is None else self.qkv.bias.chunk(3)
+        q = F.linear(query, w_q.flatten(0, 1), b_q).unflatten(1, w_q.shape[:2])
         pooled = ops.class_attention(_by_head(q * self.scale, w_k), token, x, packing, maps)
-        return self.output((_by_head(pooled, w_v.mT) + b_v).flatten(1))
+        values = _by_head(pooled, w_v.mT).flatten(1)
+        return self.output(values if b_v is None else values + b_v)
 
 
 def _by_head(x: Tensor, weight: Tensor) -> Tensor:

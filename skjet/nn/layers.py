@@ -33,6 +33,18 @@ class Dropout(nn.Dropout):
         return ops.dropout(input, self.p) if self.training else input
 
 
+class RMSNorm(nn.Module):
+    """A layer norm that neither centres nor shifts, by way of :func:`skjet.nn.ops.rms_norm`."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """``(rows, channels)``, to the same."""
+        return ops.rms_norm(x, self.weight)
+
+
 class BatchNorm(nn.Module):
     """Batch normalisation whose running statistics are right from the first step.
 

@@ -23,14 +23,21 @@ class PairEmbedding(nn.Module):
         Of each layer. For a :class:`skjet.nn.ops.PairBias`, the last is the number of heads.
     final_activation : bool, default=True
         Whether the last layer has a GELU too.
+    bias : bool, default=True
+        Whether the linear layers have biases.
     """
 
     def __init__(
-        self, n_features: int, widths: Sequence[int], final_activation: bool = True
+        self,
+        n_features: int,
+        widths: Sequence[int],
+        final_activation: bool = True,
+        bias: bool = True,
     ) -> None:
         super().__init__()
         self.input_norm = BatchNorm(n_features)
-        self.linears = nn.ModuleList(Linear(*size) for size in pairwise([n_features, *widths]))
+        sizes = pairwise([n_features, *widths])
+        self.linears = nn.ModuleList(Linear(*size, bias=bias) for size in sizes)
         self.norms = nn.ModuleList(BatchNorm(width) for width in widths)
         self.activations = ["none", *["gelu"] * (len(widths) - 1)]
         self.activations.append("gelu" if final_activation else "none")

@@ -8,64 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from skjet.nn import ops
-from skjet.nn.attention import ClassAttention, SelfAttention
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
-from skjet.nn.layers import BatchNorm, Dropout, Linear
+from skjet.nn.layers import BatchNorm, Linear
 from skjet.nn.packing import Packing
 from skjet.nn.pair_embedding import PairEmbedding
+from skjet.nn.part_blocks import BlockStyle, ClassBlock, ParticleBlock
 from skjet.nn.per_collection import FeatureCounts, one_or_each, paired
 
-
-class _FeedForward(nn.Module):
-    def __init__(self, width: int, dropout: float) -> None:
-        super().__init__()
-        self.input_norm, self.expand = nn.LayerNorm(width), Linear(width, 4 * width)
-        self.dropout = nn.Dropout(dropout)
-        self.hidden_norm, self.contract = nn.LayerNorm(4 * width), Linear(4 * width, width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        p = self.dropout.p if self.training else 0.0
-        return ops.feed_forward(self.input_norm(x), self.expand, self.hidden_norm, self.contract, p)
-
-
-class _Block(nn.Module):
-    """NormFormer's norms and scales around an attention layer and a feed-forward one."""
-
-    def __init__(self, attention: nn.Module, width: int, heads: int, dropout: float) -> None:
-        super().__init__()
-        self.input_norm, self.attention = nn.LayerNorm(width), attention
-        self.head_scale = nn.Parameter(torch.ones(heads))
-        self.attention_norm = nn.LayerNorm(width)
-        self.feed_forward = _FeedForward(width, dropout)
-        self.residual_scale = nn.Parameter(torch.ones(width))
-        self.dropout = Dropout(dropout)
-
-    def _update(self, x: Tensor, attended: Tensor) -> Tensor:
-        scale = self.head_scale[:, None].expand(-1, x.shape[1] // len(self.head_scale)).flatten()
-        x = x + self.dropout(self.attention_norm(attended * scale))
-        return torch.addcmul(self.dropout(self.feed_forward(x)), x, self.residual_scale)
-
-
-class ParticleBlock(_Block):
-    def __init__(self, width: int, heads: int, dropout: float) -> None:
-        super().__init__(SelfAttention(width, heads, dropout), width, heads, dropout)
-
-    def forward(
-        self, x: Tensor, packing: Packing, bias: ops.PairBias | None, maps: list[Tensor] | None
-    ) -> Tensor:
-        return self._update(x, self.attention(self.input_norm(x), packing, bias, maps))
-
-
-class ClassBlock(_Block):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__(ClassAttention(width, heads), width, heads, 0.0)
-
-    def forward(
-        self, token: Tensor, x: Tensor, packing: Packing, maps: list[Tensor] | None
-    ) -> Tensor:
-        normed = self.input_norm(token), self.input_norm(x)
-        return self._update(token, self.attention(token, *normed, packing, maps))
+_PAPER = BlockStyle()
 
 
 def _embedding(widths: Sequence[int]) -> nn.Sequential:
@@ -93,16 +44,21 @@ class ParticleTransformer(Backbone):
         class_depth: int,
         heads: int,
         dropout: float,
+        style: BlockStyle = _PAPER,
     ) -> None:
         super().__init__()
         self.width = self.particle_width = width = embedding[-1]
         self.input_norm = one_or_each(n_features, BatchNorm)
         self.embedding = one_or_each(n_features, lambda n: _embedding([n, *embedding]))
         self.pair_embedding = pair_embedding
-        self.blocks = nn.ModuleList(ParticleBlock(width, heads, dropout) for _ in range(depth))
-        self.class_blocks = nn.ModuleList(ClassBlock(width, heads) for _ in range(class_depth))
+        self.blocks = nn.ModuleList(
+            ParticleBlock(width, heads, dropout, style, i + 1) for i in range(depth)
+        )
+        self.class_blocks = nn.ModuleList(
+            ClassBlock(width, heads, style) for _ in range(class_depth)
+        )
         self.class_token = nn.Parameter(nn.init.normal_(torch.empty(width), std=0.02))
-        self.output_norm = nn.LayerNorm(width)
+        self.output_norm = style.make_norm(width)
 
     def forward(self, batch: JetBatch, maps: list[Tensor] | None = None) -> Encoding:
         pairs = None if self.pair_embedding is None else self.pair_embedding(batch)

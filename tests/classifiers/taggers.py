@@ -36,6 +36,8 @@ class PackedNet(Backbone):
 USERS_CLASSES = [PaddedNet, PackedNet]
 FEATURES = ("features", skjet.JetConstituentFeaturizer(max_particles=24))
 PAIRS = ("pairs", skjet.PairwiseInteractionEncoder())
+PART_VERSION_2 = {"feed_forward": "swiglu", "normformer": False}
+PART_VERSION_3 = PART_VERSION_2 | {"norm": "rms", "bias": False, "stochastic_depth": 0.1}
 TAGGERS = {
     "particlenet": [
         FEATURES,
@@ -44,6 +46,11 @@ TAGGERS = {
     "particlenet_lite": [FEATURES, ("net", skjet.ParticleNetLiteClassifier(channels=(8, 8)))],
     "part": [FEATURES, PAIRS, ("net", skjet.ParTClassifier(16, 2, 2, (8, 8)))],
     "part_plain": [FEATURES, ("net", skjet.ParTClassifier(16, 1, 2, None, class_depth=1))],
+    "part_swiglu": [
+        FEATURES,
+        PAIRS,
+        ("net", skjet.ParTClassifier(16, 1, 2, (8,), class_depth=1, **PART_VERSION_3)),
+    ],
     "pfn": [FEATURES, ("net", skjet.PFNClassifier((16, 16), head=16))],
     "efn": [("net", skjet.EFNClassifier((16, 32), head=16))],
     "pcnn": [FEATURES, ("net", skjet.PCNNClassifier(20, (8, 8), stem=8, head=16))],

@@ -43,6 +43,9 @@ def train_then_infer(module, *arguments):
         {"width": 16, "heads": 2},
         {"width": 18, "heads": 3, "pair_activation": False},
         {"pair_channels": None},
+        {"width": 24, "heads": 3, "feed_forward": "swiglu", "normformer": False, "norm": "rms"},
+        {"width": 16, "heads": 2, "feed_forward": "swiglu", "bias": False, "head": 8},
+        {"width": 16, "heads": 2, "normformer": False, "bias": False},
     ],
 )
 def test_particle_transformer(X, params, monkeypatch):
@@ -87,6 +90,18 @@ def test_attention_with_dropout():
         return torch.einsum("ijh,jdh->idh", logits.softmax(1) * mask, v)
 
     assert_all_close(with_gradients(fast, [qkv, bias]), with_gradients(plain, [qkv, bias]), 1e-5)
+
+
+def test_gated_feed_forward_with_dropout():
+    inputs = [30 * torch.randn(70, 64), torch.randn(70, 64), torch.randn(9, 64), torch.randn(9)]
+
+    def fast(gates, values, weight, bias):
+        return dense._GateDropoutLinear.apply(gates, values, 0.2, weight, bias)
+
+    def plain(gates, values, weight, bias):
+        return F.linear(ops.dropout(F.silu(gates) * values, 0.2), weight, bias)
+
+    assert_all_close(with_gradients(fast, inputs), with_gradients(plain, inputs), 1e-5)
 
 
 def test_feed_forward_with_dropout():

@@ -76,6 +76,16 @@ def feed_forward(jets, width):
     return ops.feed_forward(jets.particles(16), *layers)[jets.present]
 
 
+def gated_feed_forward(jets, bias):
+    layers = [nn.Linear(16, 40, bias), nn.Linear(16, 40, bias), nn.Identity()]
+    layers = map(jets.module, [*layers, nn.Linear(40, 16, bias)])
+    return ops.gated_feed_forward(20 * jets.particles(16), *layers)[jets.present]
+
+
+def rms_norm(jets, width):
+    return ops.rms_norm(jets.particles(width), jets.tensor(width))[jets.present]
+
+
 def segments(jets, name):
     result = getattr(ops, name)(jets.particles(2, 3), jets.packing)
     return result[jets.present] if name == "segment_softmax" else result
@@ -142,7 +152,7 @@ def plain_attention(jets, heads, channels, biased=False):
 
 
 def self_attention(jets, width, heads, biased):
-    layers = map(jets.module, [nn.Linear(width, 3 * width), nn.Linear(width, width)])
+    layers = map(jets.module, [nn.Linear(width, n * width, biased) for n in (3, 1)])
     bias = bias_of(jets, heads) if biased else None
     x = jets.particles(width)
     return ops.self_attention(x, jets.packing, *layers, heads, bias)[jets.present]
@@ -185,6 +195,8 @@ CASES = {
     "linear": variants(linear, *({"activation": name} for name in ("none", "relu", "gelu"))),
     "dropout": variants(dropout, {}),
     "feed_forward": variants(feed_forward, {"width": 64}, {"width": 37}),
+    "gated_feed_forward": variants(gated_feed_forward, {"bias": True}, {"bias": False}),
+    "rms_norm": variants(rms_norm, {"width": 16}, {"width": 40}),
     **{
         f"segment_{name}": variants(segments, {"name": f"segment_{name}"})
         for name in ("sum", "mean", "max", "softmax")

@@ -26,7 +26,13 @@ from skjet.nn.ops.reference.attention import (
     pair_matrices,
     self_attention,
 )
-from skjet.nn.ops.reference.dense import dropout, feed_forward, linear
+from skjet.nn.ops.reference.dense import (
+    dropout,
+    feed_forward,
+    gated_feed_forward,
+    linear,
+    rms_norm,
+)
 from skjet.nn.ops.reference.graphs import edge_ends, nearest_neighbors, sum_edges
 from skjet.nn.ops.reference.segments import (
     map_jets,
@@ -56,11 +62,13 @@ __all__ = [
     "edge_messages",
     "embed_pairs",
     "feed_forward",
+    "gated_feed_forward",
     "linear",
     "map_jets",
     "nearest_neighbors",
     "pair_features",
     "pair_matrices",
+    "rms_norm",
     "segment_max",
     "segment_mean",
     "segment_softmax",

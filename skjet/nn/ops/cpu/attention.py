@@ -35,13 +35,15 @@ def self_attention(
     width, values = qkv.out_features // 3, None if bias is None else bias.values
     if not (0 < len(x) == packing.n_particles and width <= _MAX_WIDTH and 0 <= p < 1):
         return None
-    if qkv.bias is None or (values is not None and values.shape != (packing.n_pairs, heads)):
+    if values is not None and values.shape != (packing.n_pairs, heads):
         return None
     # The kernel wants scaled queries and the heads innermost; the weights can see to both.
     scale = x.new_tensor([(width // heads) ** -0.5, 1, 1])[:, None, None]
     weight = qkv.weight.unflatten(0, (3, heads, -1)).transpose(1, 2) * scale[..., None]
-    shift = qkv.bias.unflatten(0, (3, heads, -1)).transpose(1, 2) * scale
-    projected = linear(x, weight.flatten(0, 2), shift.flatten())
+    shift = None
+    if qkv.bias is not None:
+        shift = (qkv.bias.unflatten(0, (3, heads, -1)).transpose(1, 2) * scale).flatten()
+    projected = linear(x, weight.flatten(0, 2), shift)
     mixed = Attention.apply(
         projected, values if values is None else values.float(), packing, heads, p
     )

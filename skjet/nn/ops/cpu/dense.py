@@ -1,4 +1,4 @@
-"""Linear layers through oneDNN; dropout and feed-forward layers through the Numba kernels."""
+"""Linear layers through oneDNN; dropout, norms and feed-forward layers through Numba kernels."""
 
 from typing import Any
 
@@ -31,15 +31,39 @@ def dropout(x: Tensor, p: float) -> Tensor | None:
 
 @implements(dense.feed_forward, "cpu")
 def feed_forward(
-    x: Tensor, expand: nn.Linear, norm: nn.LayerNorm, contract: nn.Linear, p: float = 0.0
+    x: Tensor, expand: nn.Linear, norm: nn.Module, contract: nn.Linear, p: float = 0.0
 ) -> Tensor | None:
-    parameters = norm.weight, norm.bias, contract.weight, contract.bias
-    if not (matmul.routes_apply(x) and x.ndim == 2 and 0 <= p < 1):
+    if not (matmul.routes_apply(x) and x.ndim == 2 and 0 <= p < 1 and type(norm) is nn.LayerNorm):
         return None
+    parameters = norm.weight, norm.bias, contract.weight, contract.bias
     if any(t is None for t in parameters) or norm.weight.shape != expand.weight.shape[:1]:
         return None
     hidden = dense.linear(x, expand.weight, expand.bias)
     return _GeluDropoutNormLinear.apply(hidden, norm.eps, p, *parameters)
+
+
+@implements(dense.gated_feed_forward, "cpu")
+def gated_feed_forward(
+    x: Tensor,
+    gate: nn.Linear,
+    expand: nn.Linear,
+    norm: nn.Module,
+    contract: nn.Linear,
+    p: float = 0.0,
+) -> Tensor | None:
+    if not (matmul.routes_apply(x) and x.ndim == 2 and 0 <= p < 1 and type(norm) is nn.Identity):
+        return None
+    if gate.weight.shape != expand.weight.shape:
+        return None
+    gates, values = (dense.linear(x, layer.weight, layer.bias) for layer in (gate, expand))
+    return _GateDropoutLinear.apply(gates, values, p, contract.weight, contract.bias)
+
+
+@implements(dense.rms_norm, "cpu")
+def rms_norm(x: Tensor, weight: Tensor) -> Tensor | None:
+    if not (matmul.routes_apply(x) and x.ndim == 2 and weight.shape == x.shape[1:]):
+        return None
+    return _RMSNorm.apply(x, weight) if weight.dtype == x.dtype else None
 
 
 class _Linear(torch.autograd.Function):
@@ -101,6 +125,51 @@ class _GeluDropoutNormLinear(torch.autograd.Function):
         launch.run("gelu_dropout_norm_backward", *arguments, threads=threads)
         grad_weight = matmul.weight_gradient(grad, hidden)
         return grad_x, None, None, *grad_norm.sum(0), grad_weight, grad.sum(0)
+
+
+class _GateDropoutLinear(torch.autograd.Function):
+    """``linear(dropout(silu(gates) * values))``, keeping only its inputs for the gradient."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, gates: Tensor, values: Tensor, p: float, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        gates, values = gates.contiguous(), values.contiguous()
+        hidden = torch.empty_like(gates)
+        ctx.layout = float(p), launch.dropout_seed(p), launch.row_lanes(gates)
+        launch.run("gate_dropout", gates, values, *ctx.layout, hidden)
+        ctx.save_for_backward(gates, values, weight)
+        return matmul.linear(hidden, weight, bias)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        gates, values, weight = ctx.saved_tensors
+        grad, grads = grad.contiguous(), (torch.empty_like(gates), torch.empty_like(values))
+        # The gradient of the hidden values, which the kernel replaces with those values.
+        hidden = matmul.linear(grad, weight.T.contiguous())
+        launch.run("gate_dropout_backward", gates, values, *ctx.layout, hidden, *grads)
+        grad_bias = grad.sum(0) if ctx.needs_input_grad[-1] else None
+        return *grads, None, matmul.weight_gradient(grad, hidden), grad_bias
+
+
+class _RMSNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        inputs, eps = (x.contiguous(), weight.contiguous()), torch.finfo(x.dtype).eps
+        output, inverse_rms = x.new_empty(x.shape), x.new_empty(len(x))
+        launch.run("rms_norm", *inputs, eps, launch.row_lanes(x), output, inverse_rms)
+        ctx.save_for_backward(*inputs, inverse_rms)
+        return output
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        x, threads = ctx.saved_tensors[0], launch.thread_count()
+        grads = torch.empty_like(x), x.new_zeros(threads, x.shape[1])
+        arguments = *ctx.saved_tensors, launch.row_lanes(x), grad.contiguous(), *grads
+        launch.run("rms_norm_backward", *arguments, threads=threads)
+        return grads[0], grads[1].sum(0)
 
 
 def scale_gelu(z: Tensor, scale: Tensor, shift: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:

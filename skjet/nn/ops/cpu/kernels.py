@@ -201,6 +201,68 @@ def gelu_dropout_norm_backward(thread: int, threads: int, arguments: Any) -> Non
             store(grad_x, first + part, grad * load(grad_x, first + part, length))
 
 
+@_inline
+def _silu(x: Any) -> Any:
+    """x·σ(x) and its slope. ``exp`` takes no positive argument."""
+    small = exp(copysign(x, -1))
+    sigmoid = maximum(small, at_least(x, 0)) / (1 + small)
+    return x * sigmoid, sigmoid * (1 + x * (1 - sigmoid))
+
+
+@_kernel
+def gate_dropout(thread: int, threads: int, arguments: Any) -> None:
+    gates, values, p, seed, length, output = arguments
+    parts = gates.size // length.itemsize
+    for at in range(parts * thread // threads, parts * (thread + 1) // threads):
+        h = _silu(load(gates, at, length))[0] * load(values, at, length)
+        store(output, at, h * _kept(seed, at, p, length) if p else h)
+
+
+@_kernel
+def gate_dropout_backward(thread: int, threads: int, arguments: Any) -> None:
+    """``grad_output`` is overwritten with the forward pass's output."""
+    gates, values, p, seed, length, grad_output, grad_gates, grad_values = arguments
+    parts = gates.size // length.itemsize
+    for at in range(parts * thread // threads, parts * (thread + 1) // threads):
+        gate, slope = _silu(load(gates, at, length))
+        kept = _kept(seed, at, p, length) if p else full(1, length)
+        value, grad = load(values, at, length), load(grad_output, at, length) * kept
+        store(grad_gates, at, grad * value * slope)
+        store(grad_values, at, grad * gate)
+        store(grad_output, at, gate * value * kept)
+
+
+@_kernel
+def rms_norm(thread: int, threads: int, arguments: Any) -> None:
+    x, weight, eps, length, output, inverse_rms = arguments
+    parts, size = x.shape[1] // length.itemsize, x.shape[1]
+    for row in range(len(x) * thread // threads, len(x) * (thread + 1) // threads):
+        first, squares = row * parts, full(0, length)
+        for at in range(first, first + parts):
+            squares += load(x, at, length) * load(x, at, length)
+        inverse_rms[row] = scale = 1 / np.sqrt(total(squares) / size + eps)
+        for part in range(parts):
+            unit = load(x, first + part, length) * scale
+            store(output, first + part, unit * load(weight, part, length))
+
+
+@_kernel
+def rms_norm_backward(thread: int, threads: int, arguments: Any) -> None:
+    """``grad_weights`` is (threads, channels) and starts at zero."""
+    x, weight, inverse_rms, length, grad_output, grad_x, grad_weights = arguments
+    parts, size, grad_weight = x.shape[1] // length.itemsize, x.shape[1], grad_weights[thread]
+    for row in range(len(x) * thread // threads, len(x) * (thread + 1) // threads):
+        first, scale, products = row * parts, inverse_rms[row], full(0, length)
+        for part in range(parts):
+            share = load(grad_output, first + part, length) * load(x, first + part, length) * scale
+            store(grad_weight, part, load(grad_weight, part, length) + share)
+            products += share * load(weight, part, length)
+        tilt = total(products) / size * scale
+        for part in range(parts):
+            grad = load(grad_output, first + part, length) * load(weight, part, length)
+            store(grad_x, first + part, (grad - load(x, first + part, length) * tilt) * scale)
+
+
 @_kernel
 def scale_gelu(thread: int, threads: int, arguments: Any) -> None:
     """GELU(z·scale + shift) into ``output``, and its slope into ``slopes`` unless that is empty."""
@@ -262,7 +324,35 @@ def _all_drop(threads: int, arguments: Any) -> None:
         drop(thread, threads, arguments)
 
 
+@_parallel
+def _all_gate_dropout(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        gate_dropout(thread, threads, arguments)
+
+
+@_parallel
+def _all_gate_dropout_backward(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        gate_dropout_backward(thread, threads, arguments)
+
+
+@_parallel
+def _all_rms_norm(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        rms_norm(thread, threads, arguments)
+
+
+@_parallel
+def _all_rms_norm_backward(threads: int, arguments: Any) -> None:
+    for thread in prange(threads):
+        rms_norm_backward(thread, threads, arguments)
+
+
 ON_ALL_THREADS = {
+    gate_dropout: _all_gate_dropout,
+    gate_dropout_backward: _all_gate_dropout_backward,
+    rms_norm: _all_rms_norm,
+    rms_norm_backward: _all_rms_norm_backward,
     drop: _all_drop,
     attend: _all_attend,
     attend_backward: _all_attend_backward,

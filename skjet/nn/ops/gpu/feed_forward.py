@@ -20,9 +20,11 @@ _PROGRAMS = 512  # that share the rows of the gradient
 
 @implements(dense.feed_forward, "triton")
 def feed_forward(
-    x: Tensor, expand: nn.Linear, norm: nn.LayerNorm, contract: nn.Linear, p: float = 0.0
+    x: Tensor, expand: nn.Linear, norm: nn.Module, contract: nn.Linear, p: float = 0.0
 ) -> Tensor | None:
-    if not launch.applies(x) or x.ndim != 2 or not 0 <= p < 1 or norm.bias is None:
+    if not launch.applies(x) or x.ndim != 2 or not 0 <= p < 1:
+        return None
+    if type(norm) is not nn.LayerNorm or norm.bias is None:
         return None
     width, seed = index(expand.weight.shape[0]), launch.dropout_seed(p, x.device)
     if width > _MAX_WIDTH or norm.weight.shape != (width,) or norm.weight.dtype != torch.float32:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from skjet.nn.ops.registry import operation
+from skjet.nn.packing import full_precision
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda x: x,
@@ -38,9 +40,30 @@ def dropout(x: Tensor, p: float) -> Tensor:
 
 
 @operation
+def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+    """Each row of ``(rows, channels)`` over its root mean square, times ``weight``."""
+    x = full_precision(x)
+    return x * (x.square().mean(-1, keepdim=True) + torch.finfo(x.dtype).eps).rsqrt() * weight
+
+
+@operation
 def feed_forward(
-    x: Tensor, expand: nn.Linear, norm: nn.LayerNorm, contract: nn.Linear, p: float = 0.0
+    x: Tensor, expand: nn.Linear, norm: nn.Module, contract: nn.Linear, p: float = 0.0
 ) -> Tensor:
     """``contract(norm(dropout(gelu(expand(x)), p)))`` on ``(rows, channels)``."""
     hidden = dropout(linear(x, expand.weight, expand.bias, "gelu"), p)
     return linear(norm(hidden), contract.weight, contract.bias)
+
+
+@operation
+def gated_feed_forward(
+    x: Tensor,
+    gate: nn.Linear,
+    expand: nn.Linear,
+    norm: nn.Module,
+    contract: nn.Linear,
+    p: float = 0.0,
+) -> Tensor:
+    """SwiGLU: :func:`feed_forward` with ``silu(gate(x)) * expand(x)`` for the GELU."""
+    hidden = F.silu(linear(x, gate.weight, gate.bias)) * linear(x, expand.weight, expand.bias)
+    return linear(norm(dropout(hidden, p)), contract.weight, contract.bias)
