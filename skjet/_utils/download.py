@@ -28,12 +28,14 @@ def cache_folder(data_home: str | os.PathLike | None) -> Path:
     return Path(data_home or os.environ.get("SKJET_DATA") or pooch.os_cache("skjet")).expanduser()
 
 
-def download(url: str, checksum: str, folder: Path, progressbar: bool = False) -> Path:
+def download(
+    url: str, checksum: str, folder: Path, progressbar: bool = False, name: str | None = None
+) -> Path:
     """The path of the file, fetched unless it is there with this checksum.
 
     A checksum is ``md5:``, ``sha256:`` or, for a git blob, ``git:``, followed by the digits.
     """
-    path = folder.absolute() / url.rpartition("/")[2]
+    path = folder.absolute() / (name or url.rpartition("/")[2])
     if _has_checksum(path, checksum):  # without the lock, so that a read-only cache works
         return path
     try:
@@ -44,7 +46,7 @@ def download(url: str, checksum: str, folder: Path, progressbar: bool = False) -
     except OSError as error:
         raise OSError(
             f"Could not download {url} ({error}). Try again, which resumes; or fetch it elsewhere "
-            f"and put it in {folder}; or set $SKJET_DATA to another folder."
+            f"and put it in {folder} as {path.name}; or set $SKJET_DATA to another folder."
         ) from error
     return path
 

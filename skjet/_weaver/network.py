@@ -4,20 +4,18 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
 from skjet._fitted.inputs import InputSpec
 from skjet._fitted.network import FittedNetwork
-from skjet._jets.flat import COLLECTION
 from skjet._jets.scale import PtRange
+from skjet._weaver.outputs import Outputs, convert_outputs
 from skjet._weaver.part import convert_part
 from skjet._weaver.particlenet import convert_particlenet
 from skjet._weaver.settings import Settings, untold
 from skjet._weaver.tensors import Tensors
 from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
-from skjet.tasks import ClassificationTask
 
 # Nothing is known of the training jets but that they were in GeV.
 _ANY_JETS = PtRange(20.0, 2000.0)
@@ -42,13 +40,13 @@ def read_checkpoint(checkpoint: str | os.PathLike | Mapping) -> Mapping[str, tor
 
 def convert_network(
     checkpoint: Mapping[str, torch.Tensor],
-    featurizer: JetConstituentFeaturizer,
+    featurizers: Sequence[JetConstituentFeaturizer],
     encoder: PairwiseInteractionEncoder,
-    classes: Sequence[Any] | None,
+    outputs: Outputs,
     settings: Settings,
     pt_range: PtRange = _ANY_JETS,
 ) -> FittedNetwork:
-    """The network that was trained behind these transformers."""
+    """The network that was trained behind these transformers, a featurizer for each collection."""
     tensors = Tensors(checkpoint)
     kind, architecture = _move_tensors(tensors, settings)
     if architecture["head"] and settings.head_activation is not None:
@@ -57,39 +55,30 @@ def convert_network(
         raise ValueError(f"Cannot reproduce a network with the tensors {list(tensors.left)[:5]}.")
     weights = {n: x.float() if x.is_floating_point() else x for n, x in tensors.moved.items()}
 
-    featurizer._validate_params()
-    check_is_fitted(featurizer)
-    _check_size("features", featurizer._description(), weights["backbone.input_norm.weight"])
+    _check_featurizers(featurizers, tensors.n_features)
     if (pair_norm := weights.get("backbone.pair_embedding.input_norm.weight")) is not None:
-        _check_size("pair_features", encoder.get_feature_names_out(), pair_norm)
-
-    labels = np.arange(len(weights["output.weight"])) if classes is None else np.asarray(classes)
-    _check_size("classes", np.unique(labels), weights["output.weight"])
-    _check_size("classes", labels, weights["output.weight"])
-    if len(labels) < 2:
-        raise ValueError("Cannot reproduce a network with a single output, such as a regression.")
-    order = np.argsort(labels)
-    weights |= {name: weights[name][order] for name in ("output.weight", "output.bias")}
+        _check_size("pair_features", encoder.get_feature_names_out(), len(pair_norm))
+    task, tasks = convert_outputs(outputs, weights, architecture)
     inputs = InputSpec(
-        {COLLECTION: featurizer._description()},
+        {f.collection: f._description() for f in featurizers},
         pair_features=() if pair_norm is None else tuple(encoder.get_feature_names_out()),
-        expressions={f"{COLLECTION}.{name}": text for name, text in featurizer._expressions()},
-        axis_columns={COLLECTION: featurizer._axis_columns()},
+        expressions={f"{f.collection}.{n}": x for f in featurizers for n, x in f._expressions()},
+        axis_columns={f.collection: f._axis_columns() for f in featurizers},
         pt_range=pt_range,
         noisy_self_pairs=True,
     )
-    task = ClassificationTask.with_classes(labels[order])
-    return FittedNetwork(kind, architecture, inputs, task, weights)
+    return FittedNetwork(kind, architecture, inputs, task, weights, tasks)
 
 
 def _move_tensors(tensors: Tensors, settings: Settings) -> tuple[str, dict[str, Any]]:
     if tensors.indices("blocks"):
         return "ParT", convert_part(tensors, settings)
     if not tensors.indices("edge_convs"):
-        kinds = {"pn": "ParticleNetTagger", "part": "ParticleTransformerTagger"}
         found = sorted({name.split(".")[0] for name in tensors.left})
-        kind = next((kinds[name] for name in found if name in kinds), f"network of {found}")
-        raise ValueError(f"Cannot reproduce a {kind}; only ParticleNet and ParticleTransformer.")
+        raise ValueError(
+            f"Cannot reproduce a network of {found}; only ParticleNet, ParticleTransformer and "
+            "their Taggers."
+        )
     params = convert_particlenet(tensors)
     if settings.k is None:
         raise untold("k", "the number of neighbours", usual=_PAPER_K.get(params["channels"]))
@@ -98,9 +87,24 @@ def _move_tensors(tensors: Tensors, settings: Settings) -> tuple[str, dict[str, 
     return "ParticleNet", params | {"k": settings.k, "channels": channels}
 
 
-def _check_size(argument: str, given: Any, tensor: torch.Tensor) -> None:
-    if len(given) != len(tensor):
+def _check_featurizers(featurizers: Sequence[JetConstituentFeaturizer], sizes: list[int]) -> None:
+    names = [featurizer.collection for featurizer in featurizers]
+    if not len(set(names)) == len(names) == len(sizes):
         raise ValueError(
-            f"The checkpoint has {len(tensor)} {argument}, but the {argument} argument gives "
-            f"{len(given)}. Pass those that it was trained with."
+            f"The checkpoint takes {len(sizes)} collection(s), with {sizes} features, but the "
+            f"inputs are of {names}. Pass the config that it was trained with, or as features a "
+            "list with a JetConstituentFeaturizer for each collection."
+        )
+    for featurizer, size in zip(featurizers, sizes, strict=True):
+        featurizer._validate_params()
+        check_is_fitted(featurizer)
+        whose = f" of {featurizer.collection!r}" * (len(names) > 1)
+        _check_size(f"features{whose}", featurizer._description(), size)
+
+
+def _check_size(what: str, given: Any, size: int) -> None:
+    if len(given) != size:
+        raise ValueError(
+            f"The checkpoint has {size} {what}, but your argument gives {len(given)}. Pass those "
+            "that it was trained with."
         )

@@ -13,10 +13,14 @@ class Settings:
     interleaved_heads: bool | None = None
     head_activation: str | None = None
     use_pre_activation_pair: bool | None = None
+    num_heads: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            if name != "k" and (value := getattr(self, name)) not in (None, *choices):
+            if not isinstance(choices, range) and (value := getattr(self, name)) not in (
+                None,
+                *choices,
+            ):
                 raise ValueError(f"{name} must be one of {(*choices, None)}; got {value!r}.")
 
 
@@ -26,6 +30,7 @@ CHOICES: dict[str, Sequence[Any]] = {
     "interleaved_heads": (False, True),
     "head_activation": ("relu", "gelu"),
     "use_pre_activation_pair": (False, True),
+    "num_heads": range(1, 65),
 }
 
 
@@ -34,12 +39,12 @@ class UntoldSettingError(ValueError):
 
     def __init__(self, message: str, name: str = "", usual: Any = None) -> None:
         super().__init__(message)
-        self.name, self.usual = name, usual
+        self.name, self.usual, self.choices = name, usual, CHOICES.get(name, ())
 
 
 def untold(name: str, what: str, advice: str = "", usual: Any = None) -> UntoldSettingError:
     return UntoldSettingError(
-        f"The checkpoint does not record {what}. Pass {name}{advice}, or check=(X, probabilities) "
+        f"The checkpoint does not record {what}. Pass {name}{advice}, or check=(X, outputs) "
         "to find it from weaver-core's outputs.",
         name,
         usual,

@@ -6,15 +6,19 @@ from collections.abc import Mapping
 from torch import Tensor
 
 _LAYER_TENSORS = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
-# Added by weaver's network wrappers, by DistributedDataParallel and by torch.compile.
-_WRAPPERS = re.compile(r"^((mod|module|model|_orig_mod)\.)+")
+# Added by weaver's network wrappers and Taggers, by DistributedDataParallel and by torch.compile.
+_WRAPPERS = re.compile(r"^((mod|module|model|_orig_mod|pn|part)\.)+")
 
 
 class Tensors:
     def __init__(self, state: Mapping[str, Tensor]) -> None:
         self.left = {_WRAPPERS.sub("", name): x.detach().cpu() for name, x in state.items()}
         self.modules = {_WRAPPERS.sub("", name) for name in getattr(state, "_metadata", ())}
+        if len(self.left) < len(state):
+            raise ValueError("Cannot reproduce a checkpoint that holds several networks.")
         self.moved: dict[str, Tensor] = {}
+        #: Of each collection, once its first layer has been moved.
+        self.n_features: list[int] = []
 
     def __contains__(self, name: str) -> bool:
         return name in self.left
@@ -50,6 +54,8 @@ class Tensors:
         *hidden, last = self.indices("fc") or [0]
         if (weight := self.left.get(f"fc.{last}.weight")) is not None and weight.ndim > 2:
             raise ValueError("Cannot reproduce a per-particle output (for_segmentation).")
+        if any(f"fc.{i}.0.w12.weight" in self.left for i in hidden):
+            raise ValueError("Cannot reproduce a head with 'swiglu' in fc_params.")
         widths = tuple(self.move(f"fc.{i}.0", f"hidden.{i}.0") for i in hidden)
         self.move(f"fc.{last}", "output")
         return widths

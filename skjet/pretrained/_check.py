@@ -1,14 +1,16 @@
 """Finding the settings with which an imported network gives known outputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from skjet._jets import as_jets
 from skjet._utils.validation import as_floats
+from skjet._weaver.outputs import Outputs
 from skjet._weaver.settings import CHOICES, Settings, UntoldSettingError
 
 _FIRST_JETS = 16  # that rule out most candidates, before the rest see all jets
@@ -25,18 +27,17 @@ class _Candidate(NamedTuple):
 def matching_pipeline(
     build: Callable[[Settings], Pipeline],
     settings: Settings,
-    classes: Sequence[Any] | None,
+    outputs: Outputs,
     check: Any,
     tolerance: float,
 ) -> Pipeline:
     """The one pipeline, among those that the settings leave open, that passes the check."""
     candidates = list(_candidates(build, settings, {}))
     net = candidates[0].pipeline[-1]
-    X, expected = _known_outputs(check, len(net.classes_))
-    expected = expected if classes is None else expected[:, np.argsort(classes)]
+    X, expected = _known_outputs(check, outputs.sized(net.task_.n_outputs + len(net.tasks_)))
     ranked = _ranked(candidates, X, expected, tolerance)
-    is_part = "heads" in net.architecture_
-    if ranked[0][0] > tolerance and is_part and settings.interleaved_heads is None:
+    scales_heads = net.architecture_.get("normformer")
+    if ranked[0][0] > tolerance and scales_heads and settings.interleaved_heads is None:
         # A fork of weaver-core can leave the traces of one layout and compute the other.
         layouts = [{"interleaved_heads": value} for value in CHOICES["interleaved_heads"]]
         candidates = [c for tried in layouts for c in _candidates(build, settings, tried)]
@@ -45,7 +46,7 @@ def matching_pipeline(
     (error, best), *others = ranked
     if not error <= tolerance:
         raise ValueError(
-            f"The imported network misses the probabilities of check by {error:.2g}"
+            f"The imported network misses the outputs of check by {error:.2g}"
             + (f" at best, with {best.tried}" if best.tried else "")
             + ". Compare features, pair_features, max_particles, k and the jets' units with the "
             "training's, and give the columns in weaver-core's order, computed in float32 without "
@@ -67,17 +68,20 @@ def _candidates(
     try:
         yield _Candidate(tried, build(replace(settings, **tried)))
     except UntoldSettingError as untold:
-        for value in CHOICES[untold.name]:
+        for value in untold.choices:
             yield from _candidates(build, settings, tried | {untold.name: value})
 
 
 def _ranked(
     candidates: list[_Candidate], X: Any, expected: np.ndarray, tolerance: float
 ) -> list[tuple[float, _Candidate]]:
-    """The plausible candidates, or else the closest, by their distance from the probabilities."""
+    """The plausible candidates, or else the closest, by their distance from the outputs."""
+    units = np.maximum(np.abs(expected).mean(axis=0), 1)  # which is 1 for probabilities
 
     def distance(candidate: _Candidate, rows: slice, share: float) -> float:
-        errors = np.abs(candidate.pipeline.predict_proba(X[rows]) - expected[rows]).max(axis=1)
+        errors = (np.abs(_outputs(candidate.pipeline, X[rows]) - expected[rows]) / units).max(
+            axis=1
+        )
         return float(np.quantile(np.nan_to_num(errors, nan=1.0), share, method="higher"))
 
     typical = np.array([distance(c, slice(_FIRST_JETS), 0.5) for c in candidates])
@@ -86,15 +90,31 @@ def _ranked(
     return [(distances[i], plausible[i]) for i in np.argsort(distances)]
 
 
-def _known_outputs(check: Any, n_classes: int) -> tuple[Any, np.ndarray]:
+def _outputs(pipeline: Pipeline, X: Any) -> np.ndarray:
+    """The probabilities, then the regressed values."""
+    net, jets = pipeline[-1], pipeline[:-1].transform(X)
+    main = net.predict_proba(jets) if is_classifier(net) else net.predict(jets)
+    further = net.predict_tasks(jets).values() if net.tasks_ else ()
+    return np.column_stack([main, *(result.value for result in further)])
+
+
+def _known_outputs(check: Any, outputs: Outputs) -> tuple[Any, np.ndarray]:
+    """The jets, and their outputs with the classes sorted."""
     if not isinstance(check, tuple | list) or len(check) != 2:
-        raise TypeError("check must be a pair: jets, and weaver-core's probabilities for them.")
-    X, expected = as_jets(check[0]), as_floats(check[1])
-    if not len(X) or expected.shape != (len(X), n_classes):
+        raise TypeError("check must be a pair: jets, and weaver-core's outputs for them.")
+    X, expected, classes = as_jets(check[0]), as_floats(check[1]), list(outputs.classes or ())
+    counts = {"probabilities": len(classes), "regressed values": len(outputs.targets)}
+    if expected.ndim == 1 and sum(counts.values()) == 1:
+        expected = expected[:, None]
+    if not len(X) or expected.shape != (len(X), sum(counts.values())):
+        wanted = " and then ".join(f"{n} {kind}" for kind, n in counts.items() if n)
         raise ValueError(
-            f"check needs at least one jet, and {n_classes} probabilities for each; got {len(X)} "
-            f"jets and probabilities of shape {expected.shape}."
+            f"check needs at least one jet, and {wanted} for each; got {len(X)} jets and outputs "
+            f"of shape {expected.shape}."
         )
-    if not ((expected >= 0).all() and np.allclose(expected.sum(axis=1), 1, atol=0.02)):
+    scores, values = np.split(expected, [len(classes)], axis=1)
+    if classes and not ((scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=0.02)):
         raise ValueError("The rows of check's probabilities must add up to 1. Apply the softmax.")
-    return X, expected
+    if not np.isfinite(values).all():
+        raise ValueError("The regressed values of check must be finite.")
+    return X, np.column_stack([scores[:, np.argsort(classes)], values])

@@ -1,4 +1,4 @@
-"""The published JetClass taggers."""
+"""The published taggers."""
 
 import os
 
@@ -9,12 +9,13 @@ from skjet.pretrained._pipeline import fitted_pipeline
 
 
 def fetch_pretrained(name: str, *, data_home: str | os.PathLike | None = None) -> Pipeline:
-    """Download a published JetClass tagger, once, and return it as a fitted pipeline.
+    """Download a published tagger, once, and return it as a fitted pipeline.
 
     Parameters
     ----------
     name : str
         ``ParticleNet_`` or ``ParT_``, followed by the feature set: ``kin``, ``kinpid`` or ``full``.
+        Or ``Sophon``, with JetClass-II's 188 classes.
     data_home : path, optional
         The cache; by default ``$SKJET_DATA``, or else the user's cache folder. Without a network,
         put ``<name>.pt`` there. ``$SKJET_MODELS_URL`` names a mirror.

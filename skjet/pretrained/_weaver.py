@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from sklearn.pipeline import Pipeline
 
+from skjet._configuration import WeaverConfig
 from skjet._weaver.network import convert_network, read_checkpoint
 from skjet._weaver.settings import Settings, UntoldSettingError
-from skjet.preprocessing import JetConstituentFeaturizer, PairwiseInteractionEncoder
+from skjet.preprocessing import PairwiseInteractionEncoder
 from skjet.pretrained._check import matching_pipeline
+from skjet.pretrained._inputs import check_groups, featurizers_of, outputs_of
 from skjet.pretrained._pipeline import fitted_pipeline
 
 # Options of weaver-core that leave no trace in the tensors, and the values that skjet computes.
@@ -26,9 +28,11 @@ _UNTRACEABLE = {
 
 def from_weaver(
     checkpoint: str | os.PathLike | Mapping[str, torch.Tensor],
-    features: Any,
+    features: Any = None,
     classes: Sequence[Any] | None = None,
     *,
+    config: str | os.PathLike | WeaverConfig | None = None,
+    targets: str | Sequence[str] | None = None,
     check: tuple[Any, Any] | None = None,
     check_tolerance: float = 1e-3,
     k: int | Sequence[int] | None = None,
@@ -37,35 +41,45 @@ def from_weaver(
     head_activation: str | None = None,
     interleaved_heads: bool | None = None,
     use_pre_activation_pair: bool | None = None,
+    num_heads: int | None = None,
     **network_options: Any,
 ) -> Pipeline:
     """Turn a weaver-core checkpoint of ParticleNet or ParT into a fitted pipeline.
 
-    The architecture is read from the tensors; the arguments say what they cannot tell. Pass
-    ``check`` whenever you can: nothing else shows that the features and options are the right ones.
+    That includes ``ParticleNetTagger``, ``ParticleTransformerTagger``, ParT's versions 2 and 3, and
+    regressions. The architecture is read from the tensors; the arguments say what they cannot tell.
+    Pass ``check`` whenever you can: nothing else shows that the inputs and options are right.
 
     Parameters
     ----------
     checkpoint : path or state dict
         A ``*_state.pt`` file. It is opened with ``weights_only=True``.
-    features : str, list or JetConstituentFeaturizer
-        The inputs that the network was trained on, in their order and with their scaling.
+    features : str, list or JetConstituentFeaturizer, optional
+        Instead of ``config``: the inputs, in their order and with their scaling. For a Tagger,
+        a list of two featurizers: the particles', then the vertices'.
     classes : sequence, optional
-        The label of each output, in the order of weaver's data configuration; by default 0, 1, ….
+        The label of each class, in the order of the outputs; by default ``config``'s, or 0, 1, ….
         The pipeline's ``classes_``, and so its columns, are sorted, as scikit-learn requires.
-    check : (jets, probabilities), optional
-        A few dozen jets, and weaver-core's softmax outputs for them, in its order of classes. They
-        settle ``k``, ``head_activation``, ``interleaved_heads`` and ``use_pre_activation_pair``
-        where those are left open, and a network that does not reproduce them is refused.
+    config : path or WeaverConfig, optional
+        The data configuration, its ``.auto.yaml`` or a ``preprocess.json``. It gives the inputs,
+        ``classes`` and ``targets``. Read jets for the result with ``read_jets(..., inputs_of=)``.
+    targets : str or sequence of str, optional
+        The names of the regressed values, which are the last outputs. Without classes, the result
+        is a regressor. With classes, it is a classifier with a task of each name.
+    check : (jets, outputs), optional
+        A few dozen jets, and weaver-core's outputs for them: the softmax of the classes in its
+        order, then any regressed values. They settle ``k`` and the settings after
+        ``max_particles`` where those are left open. A network that misses them is refused.
     check_tolerance : float, default=0.001
-        The difference in probability that 99% of those jets must stay within.
+        The difference in probability that 99% of those jets must stay within. For a regressed
+        value, it is a share of its mean size, if that is above 1.
     k : int or sequence of int, optional
         ParticleNet's neighbours; ``check`` tries 1 to 32, alike in all blocks. With neither, the
         widths of ParticleNet and ParticleNet-Lite get the paper's 16 and 7, with a warning.
     pair_features : str or list, default="pp"
         ParT's, as for :class:`skjet.PairwiseInteractionEncoder`.
     max_particles : int, default=128
-        Unless ``features`` is a featurizer, which has its own.
+        Unless there is a ``config`` or a featurizer, which have their own.
     head_activation : {"relu", "gelu"}, optional
         Of the hidden layers in ``fc_params``. Needed for a ParT that has any, unless it is from
         weaver-core 0.4 or earlier.
@@ -75,6 +89,8 @@ def from_weaver(
         module list.
     use_pre_activation_pair : bool, optional
         ParT's option of that name; needed only if the state dict has lost its module list.
+    num_heads : int, optional
+        Needed only for a ParT of version 2 or 3 without pair features.
     **network_options
         ``activation``, ``block_ids_with_attn_mask``, ``remove_self_pair`` or ``use_counts``, if
         you changed them in weaver-core. Values that skjet does not compute are refused.
@@ -82,29 +98,31 @@ def from_weaver(
     Returns
     -------
     pipeline : Pipeline
-        With the steps ``features``, ``pairs`` (for ParT with pair features) and ``net``. Fitting it
-        fine-tunes the checkpoint.
+        With the steps ``features``, ``sv_features`` or the like for a second collection, ``pairs``
+        (for ParT with pair features) and ``net``. Fitting it fine-tunes the checkpoint.
     """
     for name, value in network_options.items():
         if name not in _UNTRACEABLE:
             raise TypeError(f"Unknown option {name!r}; only {list(_UNTRACEABLE)} need stating.")
         if value != _UNTRACEABLE[name]:
             raise ValueError(f"Cannot reproduce a network with {name}={value!r}.")
-    featurizer = features
-    if not isinstance(features, JetConstituentFeaturizer):
-        featurizer = JetConstituentFeaturizer(features, max_particles, "published")
-    transformers = featurizer, PairwiseInteractionEncoder(pair_features)
+    if config is not None and not isinstance(config, WeaverConfig):
+        config = WeaverConfig(config)
+    featurizers = featurizers_of(config, features, max_particles)
+    outputs = outputs_of(config, classes, targets)
+    transformers = featurizers, PairwiseInteractionEncoder(pair_features)
     state = read_checkpoint(checkpoint)
-    settings = Settings(k, interleaved_heads, head_activation, use_pre_activation_pair)
+    settings = Settings(k, interleaved_heads, head_activation, use_pre_activation_pair, num_heads)
 
     def build(settings: Settings) -> Pipeline:
-        network = convert_network(state, *transformers, classes, settings)
+        network = convert_network(state, *transformers, outputs, settings)
+        check_groups(network, featurizers)
         return fitted_pipeline(network, *transformers)
 
     if check is not None:
         if not 0 < check_tolerance < 1:
             raise ValueError(f"check_tolerance must be in (0, 1); got {check_tolerance!r}.")
-        return matching_pipeline(build, settings, classes, check, check_tolerance)
+        return matching_pipeline(build, settings, outputs, check, check_tolerance)
     try:
         return build(settings)
     except UntoldSettingError as untold:

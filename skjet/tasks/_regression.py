@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -56,6 +56,14 @@ class RegressionTask(JetTask):
         "error_loss": [StrOptions(set(LOSSES))],
         "quantiles": ["array-like"],
     }
+
+    @classmethod
+    def in_own_units(cls, shape: tuple[int, ...], **params: Any) -> Self:
+        """The fitted task of a network that was trained elsewhere, on unscaled targets."""
+        task = cls(**params)
+        task.centre_, task.spread_ = np.zeros(shape), np.ones(shape)
+        task.known_share_, task.unscaled_ = 1.0, True
+        return task
 
     @property
     def n_outputs(self) -> int:
@@ -112,6 +120,9 @@ class RegressionTask(JetTask):
         """Only for targets much like the earlier ones, whose scaling then stays."""
         if not self.has_outputs_of(earlier):
             return False
+        if hasattr(earlier, "unscaled_"):  # nothing is known of the targets that it learned
+            self.centre_, self.spread_, self.unscaled_ = earlier.centre_, earlier.spread_, True
+            return True
         near = np.abs(self.centre_ - earlier.centre_) <= 2 * earlier.spread_
         if alike := bool((near & (np.abs(np.log2(self.spread_ / earlier.spread_)) <= 2)).all()):
             self.centre_, self.spread_ = earlier.centre_, earlier.spread_

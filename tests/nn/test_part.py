@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,11 +11,14 @@ from skjet._weaver.part import convert_part
 from skjet._weaver.settings import Settings
 from skjet._weaver.tensors import Tensors
 from skjet.nn.layers import Dropout
+from skjet.nn.packing import Packing
+from skjet.nn.part_blocks import BlockStyle, ParticleBlock
 from skjet.pretrained import from_weaver
-from tests.classifiers.taggers import make_tagger
+from tests.classifiers.taggers import PART_VERSION_2, PART_VERSION_3, make_tagger
 from tests.helpers import batch_of, randomize, truncated
+from tests.pretrained.test_from_weaver import in_float64
 
-NO_DROPOUT = {"dropout": 0, "attn_dropout": 0, "activation_dropout": 0}
+NO_DROPOUT = {"dropout": 0, "attn_dropout": 0, "activation_dropout": 0, "drop_path_rate": 0}
 SMALL = {"embed_dims": (24,), "num_heads": 3, "num_layers": 2, "fc_params": [(8, 0)]}
 COUNTS = [0, 1, 2, 7, *[128] * 5]
 
@@ -26,11 +31,14 @@ COUNTS = [0, 1, 2, 7, *[128] * 5]
         (SMALL | {"use_pre_activation_pair": True}, "pp"),
         (SMALL | {"pair_input_type": "ee"}, "ee"),
         (SMALL | {"pair_embed_dims": None}, "pp"),
+        (SMALL | {"version": 2}, "pp"),
+        (SMALL | {"version": 3}, "pp"),
     ],
 )
 def test_outputs_and_gradients_equal_weavers_in_float64(X, options, pair_features, training):
     torch.manual_seed(0)
-    peer = randomize(weaver_part(block_params=NO_DROPOUT, trim=False, **options)).train(training)
+    blocks = {"block_params": NO_DROPOUT, "cls_block_params": NO_DROPOUT}
+    peer = randomize(weaver_part(trim=False, **blocks, **options)).train(training)
     tagger = from_weaver(
         peer.state_dict(), "kin", pair_features=pair_features, head_activation="relu"
     )
@@ -38,6 +46,8 @@ def test_outputs_and_gradients_equal_weavers_in_float64(X, options, pair_feature
     for layer in module.modules():
         if isinstance(layer, torch.nn.Dropout):
             layer.p = 0
+        elif hasattr(layer, "style"):
+            layer.style = replace(layer.style, stochastic_depth=0)
     # In training, weaver-core's input norm counts the padding, so there must be none.
     jets = tagger[:-1].transform(truncated(X, [12] * 6 if training else COUNTS))
     arguments = padded_arguments(peer, jets, 12 if training else 128)
@@ -54,14 +64,45 @@ def test_outputs_and_gradients_equal_weavers_in_float64(X, options, pair_feature
         torch.testing.assert_close(parameter.grad, gradients.moved[name], atol=1e-7, rtol=1e-6)
 
 
-def test_float32_is_within_the_stated_tolerance_of_weavers_float64(X, device):
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_float32_is_within_the_stated_tolerance_of_weavers_float64(X, device, version):
     torch.manual_seed(0)
-    peer = randomize(weaver_part()).eval()
+    peer = randomize(weaver_part(version=version)).eval()
     tagger = from_weaver(peer.state_dict(), "kin").set_params(net__device=device)
     arguments = padded_arguments(peer, tagger[0].transform(X[:16]))
     with torch.no_grad():
-        expected = peer.double()(*(x.double() for x in arguments)).softmax(1).numpy()
+        expected = in_float64(peer)(*(x.double() for x in arguments)).softmax(1).numpy()
     np.testing.assert_allclose(tagger.predict_proba(X[:16]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("version", "params", "size"),
+    [(2, PART_VERSION_2, 2_789_806), (3, PART_VERSION_3 | {"dropout": 0}, 2_770_278)],
+)
+def test_later_versions_are_recognised_and_have_weavers_size(version, params, size):
+    peer = weaver_part(17, 10, version=version)
+    net = from_weaver(peer.state_dict(), "full")[-1]
+    assert net.architecture_ == ParTClassifier(**params)._architecture()
+    assert [sum(x.numel() for x in m.parameters()) for m in (peer, net.module_)] == [size, size]
+
+
+def test_stochastic_depth_skips_each_branch_for_its_share_of_whole_jets():
+    torch.manual_seed(0)
+    style, n_jets = BlockStyle("swiglu", False, stochastic_depth=0.25), 4000
+    block, packing = ParticleBlock(8, 2, 0, style, 1), Packing.from_counts(torch.full([n_jets], 3))
+    x = torch.randn(3, 8).repeat(n_jets, 1)
+    outcomes, counts = torch.unique(
+        (block(x, packing, None, None) - x).view(n_jets, -1).abs().sum(1).round(decimals=3),
+        return_counts=True,
+    )
+    assert outcomes[0] == 0
+    np.testing.assert_allclose(
+        counts.sort().values / n_jets, np.array([1, 3, 3, 9]) / 16, atol=0.02
+    )
+    # What is kept is scaled up, so that a branch keeps its mean.
+    torch.nn.init.zeros_(block.attention.output.weight)
+    trained, plain = (block.train(mode)(x, packing, None, None) - x for mode in (True, False))
+    assert (trained.abs().sum() / plain.abs().sum()).item() == pytest.approx(1, abs=0.03)
 
 
 def test_without_the_encoder_it_is_an_error_not_the_plain_transformer(X, y):

@@ -10,6 +10,7 @@ from skjet.pretrained import JETCLASS_CLASSES, PUBLISHED, fetch_pretrained
 from tests.helpers import data_file, serving
 
 CHECKSUMS = dict(published._CHECKSUMS)
+ON_JETCLASS = [name for name in PUBLISHED if name != "Sophon"]
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ def served(tmp_path, monkeypatch):
     """A folder served on localhost with small stand-ins for the six published files."""
     folder = tmp_path / "served"
     folder.mkdir()
-    for name in PUBLISHED:
+    for name in ON_JETCLASS:
         n = {"kin": 7, "kinpid": 13, "full": 17}[name.split("_")[1]]
         if name.startswith("ParT"):
             network = weaver_part(n, 10, embed_dims=(8,), num_layers=1)
@@ -33,7 +34,7 @@ def served(tmp_path, monkeypatch):
         yield folder
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", ON_JETCLASS)
 def test_a_model_is_downloaded_once_with_its_features_and_classes(served, name):
     fetch_pretrained(name)
     (served / f"{name}.pt").unlink()
@@ -54,7 +55,7 @@ def test_fine_tuning_by_name(served, X, y):
     assert torch.equal(net.module_.backbone.class_token.cpu(), published.flatten())
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", ON_JETCLASS)
 def test_only_the_published_file_is_accepted(served, tmp_path, monkeypatch, name):
     monkeypatch.setitem(published._CHECKSUMS, name, CHECKSUMS[name])
     with pytest.raises(ValueError, match=f"checksum of .*{name}.pt"):

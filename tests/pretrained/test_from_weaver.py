@@ -1,3 +1,4 @@
+from copy import deepcopy
 from pathlib import Path
 
 import awkward as ak
@@ -15,6 +16,15 @@ from tests.helpers import data_file, randomize, truncated
 
 FIXTURES = Path(__file__).parents[1] / "data"
 SMALL = {"embed_dims": (8,), "num_heads": 2, "num_layers": 1}
+
+
+def in_float64(peer):
+    """The same function as in float32, where torch gives an RMS norm a larger epsilon."""
+    peer = deepcopy(peer).double().eval()
+    for layer in peer.modules():
+        if isinstance(layer, torch.nn.RMSNorm):
+            layer.eps = torch.finfo(torch.float32).eps
+    return peer
 
 
 def test_published_particlenet_gives_weavers_probabilities_on_real_jets():
@@ -84,8 +94,15 @@ def test_columns_follow_the_sorted_classes(X):
         (lambda: weaver_particlenet(use_fts_bn=False), {}, "use_fts_bn"),
         (lambda: weaver_particlenet(for_segmentation=True, trim=False), {}, "for_segmentation"),
         (weaver_particlenet, {"use_counts": False}, "use_counts=False"),
-        (lambda: ParticleNetTagger(7, 3, 2), {}, "ParticleNetTagger"),
-        (lambda: weaver_part(version=2, **SMALL), {}, "SwiGLU"),
+        (lambda: ParticleNetTagger(7, 3, 2), {}, r"2 collection.*\[7, 3\]"),
+        (lambda: weaver_part(version=3.5, **SMALL), {}, "version 3.5"),
+        (lambda: weaver_part(version=3.6, **SMALL), {}, "3.6"),
+        (lambda: weaver_part(fc_params=[(8, 0, "swiglu")], **SMALL), {}, "'swiglu' in fc_params"),
+        (lambda: weaver_part(version=2, **SMALL), {"num_heads": 4}, "has num_heads=2"),
+        (lambda: weaver_part(cls_block_params={"use_bias": False}, **SMALL), {}, "class_blocks"),
+        (lambda: weaver_part(7, 1, **SMALL), {}, "name it in targets"),
+        (lambda: weaver_part(**SMALL), {"targets": "mass"}, "classifier with a single output"),
+        (lambda: weaver_part(**SMALL), {"classes": [0, 1], "targets": "mass"}, "has 2 outputs"),
         (lambda: weaver_part(pair_extra_dim=2, **SMALL), {}, "pair_extra_dim"),
         (lambda: weaver_part(num_cls_layers=0, **SMALL), {}, "num_cls_layers"),
         (lambda: weaver_part(block_params={"scale_fc": False}, **SMALL), {}, "post_fc_norm"),

@@ -1,7 +1,5 @@
 """What a checkpoint does not tell is detected, stated or settled by known outputs."""
 
-from copy import deepcopy
-
 import numpy as np
 import pytest
 import torch
@@ -10,7 +8,7 @@ from benchmarks.peers import PARTICLENET_LITE, padded_arguments, weaver_part, we
 from skjet import JetConstituentFeaturizer
 from skjet.pretrained import from_weaver
 from tests.helpers import data_file, randomize, truncated
-from tests.pretrained.test_from_weaver import FIXTURES, SMALL
+from tests.pretrained.test_from_weaver import FIXTURES, SMALL, in_float64
 
 DEV_BRANCH = FIXTURES / "part_dev_branch_state.pt"
 DEV_OUTPUTS = np.loadtxt(FIXTURES / "part_dev_branch_probabilities.txt")
@@ -26,7 +24,7 @@ def sharpened(peer):
 def outputs(peer, X):
     arguments = padded_arguments(peer, JetConstituentFeaturizer().transform(X))
     with torch.no_grad():
-        return deepcopy(peer).double()(*(x.double() for x in arguments)).softmax(1).numpy()
+        return in_float64(peer)(*(x.double() for x in arguments)).softmax(1).numpy()
 
 
 def test_the_development_branch_is_recognised(X):
@@ -53,7 +51,7 @@ def test_a_check_overrules_misleading_traces_but_not_an_argument(X):
     state._metadata |= {"mod.blocks.0.attn.q_norm": {}, "mod.embed.conv_embed": {}}
     found = from_weaver(state, "kin", check=check).predict_proba(X[:8])
     np.testing.assert_allclose(found, DEV_OUTPUTS, atol=1e-5)
-    with pytest.raises(ValueError, match="misses the probabilities"):
+    with pytest.raises(ValueError, match="misses the outputs"):
         from_weaver(state, "kin", check=check, interleaved_heads=False)
 
 
@@ -66,6 +64,13 @@ def test_the_heads_activation_is_never_guessed(X, activation):
     for arguments in ({"head_activation": activation}, {"check": (X[:4], expected[:4])}):
         found = from_weaver(peer.state_dict(), "kin", classes, **arguments).predict_proba(X[:24])
         np.testing.assert_allclose(found, expected[:, [1, 2, 0]], atol=1e-5)
+
+
+def test_without_scales_and_pairs_the_number_of_heads_is_never_guessed(X):
+    peer = sharpened(weaver_part(version=3, pair_embed_dims=None, **SMALL))
+    with pytest.raises(ValueError, match="Pass num_heads"):
+        from_weaver(peer.state_dict(), "kin")
+    assert from_weaver(peer.state_dict(), "kin", check=(X[:8], outputs(peer, X[:8])))[-1].heads == 2
 
 
 def test_the_neighbours_are_found_or_announced(X):
@@ -104,15 +109,15 @@ def test_a_check_refuses_options_that_leave_no_trace(X, options):
     with torch.no_grad():
         peer.pair_embed.embed[-2].weight *= 20
         peer.pair_embed.embed[-2].bias += 3
-    with pytest.raises(ValueError, match="misses the probabilities"):
+    with pytest.raises(ValueError, match="misses the outputs"):
         from_weaver(peer.state_dict(), "kin", check=(jets, outputs(peer, jets)))
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (lambda X: {"check": (X, DEV_OUTPUTS[:, ::-1])}, "misses the probabilities"),
-        (lambda X: {"check": (X, DEV_OUTPUTS), "max_particles": 10}, "misses the probabilities"),
+        (lambda X: {"check": (X, DEV_OUTPUTS[:, ::-1])}, "misses the outputs"),
+        (lambda X: {"check": (X, DEV_OUTPUTS), "max_particles": 10}, "misses the outputs"),
         (lambda X: {"check": (X, np.log(DEV_OUTPUTS))}, "softmax"),
         (lambda X: {"check": (X, DEV_OUTPUTS[:, 0])}, "3 probabilities for each"),
         (lambda X: {"check": (X[:0], DEV_OUTPUTS[:0])}, "at least one jet"),
