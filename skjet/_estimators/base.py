@@ -74,9 +74,11 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         ``"auto"`` is CUDA where there is one.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
         ``"auto"`` is float32, except for training on a GPU that has bfloat16.
-    compile : bool or "graphs", default=False
-        Run the network through ``torch.compile``; with ``"graphs"``, train with CUDA graphs too.
-        Meant for GPUs: on a CPU it needs a C++ compiler and replaces skjet's own kernels.
+    compile : "auto", "graphs" or bool, default="auto"
+        True runs the network through ``torch.compile``, which on a CPU needs a C++ compiler and
+        replaces skjet's own kernels. ``"graphs"`` also replays the training step on a GPU as CUDA
+        graphs. ``"auto"`` does nothing on a CPU; on a GPU it trains skjet's own networks with
+        graphs from 200 steps on, and compiles them from 20,000.
     random_state : int, RandomState or None, default=None
         Fits on a CPU repeat bit for bit, given the same number of threads.
     verbose : int or "auto", default="auto"

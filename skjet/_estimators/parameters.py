@@ -12,7 +12,7 @@ import torch
 from sklearn.base import BaseEstimator
 
 from skjet._training import user_callbacks
-from skjet._training.device import resolve_device
+from skjet._training.device import on_host, resolve_device
 from skjet._training.net import TaggerNet
 from skjet._training.optimizers import OPTIMIZERS
 from skjet._training.schedules import SCHEDULES
@@ -40,7 +40,7 @@ class TrainingParameters(BaseEstimator):
     callbacks: list | None = None
     device: str | torch.device = "auto"
     precision: str = "auto"
-    compile: bool | str = False
+    compile: bool | str = "auto"
     random_state: int | np.random.RandomState | None = None
     verbose: int | str = "auto"
     warm_start: bool = False
@@ -67,7 +67,7 @@ class TrainingParameters(BaseEstimator):
         "callbacks": [list, tuple, None],
         "device": [str, torch.device],
         "precision": [StrOptions({"auto", "float32", "bfloat16"})],
-        "compile": ["boolean", StrOptions({"graphs"})],
+        "compile": ["boolean", StrOptions({"auto", "graphs"})],
         "random_state": ["random_state"],
         "verbose": ["verbose", StrOptions({"auto"})],
         "warm_start": ["boolean"],
@@ -118,7 +118,8 @@ class TrainingParameters(BaseEstimator):
         return twin
 
     def __getstate__(self) -> dict:
-        return super().__getstate__() | {"callbacks": user_callbacks.for_pickle(self.callbacks)}
+        state = super().__getstate__() | {"callbacks": user_callbacks.for_pickle(self.callbacks)}
+        return state | {"tasks_": on_host(state["tasks_"])} if "tasks_" in state else state
 
     def _settings(self) -> Settings:
         slowdown = 1 if self.pretrained is None else _FINE_TUNING_SLOWDOWN

@@ -21,7 +21,7 @@ class Schedule(Callback):
             factor = self.factor(net.progress)
             for group in net.optimizer_.param_groups:
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
-            net.history.record_batch("lr", net.optimizer_.param_groups[-1]["lr"])
+            net.history_.record_batch("lr", net.optimizer_.param_groups[-1]["lr"])
 
 
 class BestEpoch(Callback):

@@ -58,6 +58,7 @@ class Checkpoint:
             "module": net.module_.state_dict(),
             "optimizer": net.optimizer_.state_dict(),
             "callbacks": {name: _callback_state(callback) for name, callback in net.callbacks_},
+            "shapes": net.shapes and net.shapes.moments,
         }
         codec = Codec()
         file.write(self.path, _FORMAT, _VERSION, codec.encode(state, "fit"), codec.tensors)
@@ -69,6 +70,8 @@ class Checkpoint:
         state, self.state = self.state, None
         net.steps_done, net.stopped = state["steps_done"], state["stopped"]
         net.history = History(state["history"])
+        if net.shapes:
+            net.shapes.moments = state.get("shapes")
         net.module_.load_state_dict(state["module"])
         net.optimizer_.load_state_dict(state["optimizer"])
         _lay_out_like_weights(net.optimizer_)

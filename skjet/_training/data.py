@@ -1,7 +1,7 @@
 """Data sets and their batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from skjet._jets.flat import chunk_slices, offsets_from, ranges
-from skjet._training.compiling import align_totals
+from skjet._training.shapes import RecurringShapes
 from skjet.nn.packing import to_device
 
 # At inference a batch holds this many particles, whatever the size of the jets.
@@ -137,12 +137,18 @@ class Window:
     sizes: np.ndarray
     first_batch: int
 
-    def batches(self, aligned: bool = False) -> Iterator[np.ndarray]:
+    def batches(
+        self, shapes: RecurringShapes | None = None, seed: np.random.SeedSequence | None = None
+    ) -> Iterator[np.ndarray]:
         """Each sorted by multiplicity. Sorting across them would leak labels through batch norm."""
-        inputs, ends = self.examples.inputs, np.cumsum(self.sizes)
-        if aligned:
-            align_totals(self.order, inputs.sizes, ends)
-        return (_by_size(inputs, rows) for rows in np.split(self.order, ends[:-1]))
+        inputs = self.examples.inputs
+        parts: Iterable[np.ndarray]
+        if shapes is None:
+            parts = np.split(self.order, np.cumsum(self.sizes)[:-1])
+        else:
+            rng = np.random.default_rng(seed)
+            parts = shapes.batches(inputs.counts(), self.order, self.sizes, rng)
+        return (_by_size(inputs, rows) for rows in parts)
 
 
 def batch_sizes(n_rows: int, batch_size: int) -> np.ndarray:

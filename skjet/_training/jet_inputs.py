@@ -21,6 +21,10 @@ class _JetRows(Inputs):
     per_jet: dict[str, np.ndarray]
     pair_formulas: dict[str, Any]
 
+    def counts(self) -> dict[str, np.ndarray]:
+        """For each collection, every jet's number of particles."""
+        raise NotImplementedError
+
     def _particles(self, rows: np.ndarray, device: torch.device) -> dict[str, tuple[Any, dict]]:
         """For each collection, the counts of these jets and the tensors of their particles."""
         raise NotImplementedError
@@ -75,6 +79,9 @@ class JetInputs(_JetRows):
         result.per_jet = {name: values[rows] for name, values in self.per_jet.items()}
         return result
 
+    def counts(self) -> dict[str, np.ndarray]:
+        return {name: collection.counts for name, collection in self.collections.items()}
+
     def keep_on(self, device: torch.device, max_bytes: int) -> None:
         size = sum(x.nbytes for c in self.collections.values() for x in c.fields.values())
         if not self.resident and size <= max_bytes:
@@ -110,6 +117,9 @@ class JoinedInputs(_JetRows):
             for name in first.collections
         }
 
+    def counts(self) -> dict[str, np.ndarray]:
+        return {name: joined.counts() for name, joined in self._collections.items()}
+
     def _particles(self, rows: np.ndarray, device: torch.device) -> dict[str, tuple[Any, dict]]:
         return {name: joined.take(rows, device) for name, joined in self._collections.items()}
 
@@ -128,6 +138,9 @@ class _JoinedCollection:
             name: [np.ascontiguousarray(part.fields[name], x.dtype).data for part in parts]
             for name, x in self._like.items()
         }
+
+    def counts(self) -> np.ndarray:
+        return self._spans[:, 2] - self._spans[:, 1]
 
     def take(self, rows: np.ndarray, device: torch.device) -> tuple[np.ndarray, dict[str, Tensor]]:
         counts, spans = self._spans[rows, 2] - self._spans[rows, 1], self._spans[rows].tolist()

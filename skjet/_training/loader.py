@@ -13,6 +13,9 @@ from skjet._training import data
 from skjet._training.data import Batch, Examples
 from skjet._training.device import seed_torch
 from skjet._training.distributed import Processes
+from skjet._training.prefetch import prefetched
+
+_PREPARED_AHEAD = ("cuda",)
 
 
 class SkorchDataset(Dataset):
@@ -52,14 +55,16 @@ class Loader:
         for window in inputs.shuffled(
             self.examples, processes.shares(sizes), processes.rank, seed, first
         ):
+            entropy = np.random.SeedSequence([*seed, window.first_batch, processes.rank])
             if self.training:
                 if window.first_batch > first:
                     net.save_within_epoch()
-                entropy = np.random.SeedSequence([*seed, window.first_batch, processes.rank])
                 seed_torch(int(entropy.generate_state(1)[0]), device)
-            for i, rows in enumerate(window.batches(net.compile == "graphs"), window.first_batch):
-                batch, y = data.load(window.examples, rows, device, bool(net.compile))
-                yield replace(batch, share=len(rows) * processes.count / int(sizes[i])), y
+            batches = window.batches(net.shapes if self.training else None, entropy)
+            for i, (batch, y) in enumerate(
+                self._load(window.examples, batches), window.first_batch
+            ):
+                yield replace(batch, share=len(batch) * processes.count / int(sizes[i])), y
 
     def _by_size(self) -> Iterator[tuple[Batch, Tensor]]:
         device, processes = torch.device(self.net.device), self.processes
@@ -67,5 +72,17 @@ class Loader:
             self.examples, rows=np.array_split(self.examples.rows, processes.count)[processes.rank]
         )
         for _, examples in own.inputs.in_order(own):
-            for rows in data.inference_batches(examples, device):
-                yield data.load(examples, rows, device, bool(self.net.compile))
+            yield from self._load(examples, data.inference_batches(examples, device))
+
+    def _load(
+        self, examples: Examples, batches: Iterator[np.ndarray]
+    ) -> Iterator[tuple[Batch, Tensor]]:
+        """For a GPU, a thread prepares each batch while the one before is launched."""
+        device = torch.device(self.net.device)
+        few_widths = self.net.compiles(self.training) or (self.training and bool(self.net.shapes))
+        loaded = (data.load(examples, rows, device, few_widths) for rows in batches)
+        if device.type not in _PREPARED_AHEAD:
+            return loaded
+        return prefetched(
+            loaded, torch.cuda.current_stream(device) if device.type == "cuda" else None
+        )

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,17 +11,22 @@ import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
+from skorch.history import History
 from torch import Tensor
 
 from skjet._training import data, heap, user_callbacks
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.compiling import compiled
+from skjet._training.cuda_graphs import RECORDERS
 from skjet._training.data import Batch, Examples
-from skjet._training.device import spare_bytes, uses_bfloat16
+from skjet._training.device import arithmetic, is_present, spare_bytes
 from skjet._training.distributed import Processes
+from skjet._training.fast_step import FastStep
 from skjet._training.hidden_matrices import hidden_matrices
 from skjet._training.loader import Loader, SkorchDataset
 from skjet._training.optimizers import Muon
+from skjet._training.shapes import RecurringShapes
+from skjet._training.step_plan import paired_collections, plan_step
 from skjet.nn.packing import full_precision
 
 SECONDS_BETWEEN_SAVES = 300  # within an epoch over files
@@ -39,6 +44,11 @@ class TaggerNet(NeuralNet):
     _checkpoint: Checkpoint | None = None
     _users_callbacks = False
     _synced_module: Callable | None = None  # the module, sharing its gradients
+    _fast_step: FastStep | None = None
+    shapes: RecurringShapes | None = None
+    _in_callbacks = False
+    #: Losses that are still on the device, each with its batch's record and its name there.
+    _pending: tuple[tuple[dict, str, Tensor], ...] = ()
 
     def __init__(
         self,
@@ -57,6 +67,22 @@ class TaggerNet(NeuralNet):
     def progress(self) -> float:
         """The fraction of this fit's steps that has been taken."""
         return self.steps_done / self.n_steps
+
+    @property
+    def history(self) -> History:
+        """A callback that looks finds every step's loss. Only then is the device waited for."""
+        if self._in_callbacks and self._pending:
+            self._record_losses()
+        return self.history_
+
+    @history.setter
+    def history(self, value: History) -> None:
+        self.history_ = value
+
+    def compiles(self, training: bool) -> bool:
+        if training and self._fast_step:
+            return self._fast_step.compiles
+        return self.compile != "auto" and bool(self.compile)
 
     def train(
         self,
@@ -82,10 +108,11 @@ class TaggerNet(NeuralNet):
         datasets = SkorchDataset(train), None if valid is None else SkorchDataset(valid)
         X, y = datasets[0].X, datasets[0].y
         self.notify("on_train_begin", X=X, y=y, dataset_valid=datasets[1])
-        if checkpoint:
-            checkpoint.restore(self)
-        self._synced_module = processes.wrap(self.module_).__call__ if processes.count > 1 else None
-        with heap.reusing_memory(release=True):
+        with self._stepping_fast(train), heap.reusing_memory(release=True):
+            if checkpoint:
+                checkpoint.restore(self)
+            synced = processes.wrap(self.module_).__call__ if processes.count > 1 else None
+            self._synced_module = synced
             while self.steps_done < self.n_steps and not self.stopped:
                 try:
                     self.fit_loop(datasets, epochs=1)
@@ -106,6 +133,24 @@ class TaggerNet(NeuralNet):
             raise FloatingPointError("Training ended with NaN or inf weights. Lower lr.")
         return self
 
+    @contextmanager
+    def _stepping_fast(self, train: Examples) -> Iterator[None]:
+        if torch.device(self.device).type in RECORDERS and self._processes.count == 1:
+            plan = plan_step(self, jets := self._small_batch(train).inputs)
+            paired = paired_collections(self, jets) if plan.records else []
+            self._fast_step = FastStep(self, plan, paired) if any(plan) else None
+            self.shapes = RecurringShapes(paired) if plan.records else None
+        try:
+            yield
+        finally:  # the recordings hold much of the device's memory
+            self._fast_step = self.shapes = None
+
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+        return self._fast_step(batch) if self._fast_step else self.plain_step(batch)
+
+    def plain_step(self, batch: Any) -> dict[str, Tensor]:
+        return super().train_step(batch)
+
     def _small_batch(self, examples: Examples) -> Batch:
         few = replace(examples, rows=examples.rows[:2], targets={})
         (batch, _), *_ = Loader(self, few, False, Processes())
@@ -113,9 +158,13 @@ class TaggerNet(NeuralNet):
 
     def __getstate__(self) -> dict:
         state = super().__getstate__()
+        for name in ("_fast_step", "_pending", "_in_callbacks"):
+            state.pop(name, None)  # a callback may pickle the net in the middle of a fit
         return state | {k: user_callbacks.for_pickle(state[k]) for k in ("callbacks", "callbacks_")}
 
     def __setstate__(self, state: dict) -> None:
+        if not is_present(state["device"]):  # skorch only notices if there is no GPU at all
+            state = state | {"device": "cpu"}
         # torch 2.16 cannot load skorch's format as weights only. It is inside a pickle that is
         # being run anyway, and ``load_params`` stays restricted.
         super().__setstate__(state | {"torch_load_kwargs": {"weights_only": False}})
@@ -128,23 +177,35 @@ class TaggerNet(NeuralNet):
 
     def notify(self, method_name: str, **cb_kwargs: Any) -> None:
         getattr(self, method_name)(self, **cb_kwargs)
-        stop = False
-        for _, callback in self.callbacks_:
-            try:
-                getattr(callback, method_name)(self, **cb_kwargs)
-            except StopTraining:
-                stop = True
-            except KeyboardInterrupt:
-                # skorch's own early stopping signals with the exception that Ctrl-C raises.
-                stop = isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience
-                if not stop:
-                    raise
+        if self._pending and self._users_callbacks:
+            self._in_callbacks = True
+        try:
+            stops = [
+                self._call(callback, method_name, cb_kwargs) for _, callback in self.callbacks_
+            ]
+        finally:
+            vars(self).pop("_in_callbacks", None)
+        stop = any(stops)
         if self._users_callbacks and method_name in ("on_batch_end", "on_epoch_end"):
             stop = any(
                 self._processes.gather(stop)
             )  # one process must not wait for another forever
         if stop:
+            self._record_losses()
             raise StopTraining
+
+    def _call(self, callback: Any, method_name: str, arguments: dict[str, Any]) -> bool:
+        """Whether the callback ends the fit."""
+        try:
+            getattr(callback, method_name)(self, **arguments)
+        except StopTraining:
+            return True
+        except KeyboardInterrupt:
+            # skorch's own early stopping signals with the exception that Ctrl-C raises.
+            if isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience:
+                return True
+            raise
+        return False
 
     def run_single_epoch(
         self, iterator: Loader | None, training: bool, prefix: str, step_fn: Callable, **_: Any
@@ -152,21 +213,20 @@ class TaggerNet(NeuralNet):
         """skorch's own would wait for the device at every step, to read the loss."""
         if iterator is None:
             return
-        pending: list[tuple[dict, Tensor]] = []
-        processes = (
-            self._processes if training else Processes()
-        )  # validation batches are not in step
-        for batch in iterator:
-            self.notify("on_batch_begin", batch=batch, training=training)
-            step = step_fn(batch)
-            self.steps_done += training
-            size = round(len(batch[0]) * iterator.processes.count / batch[0].share)
-            self.history.record_batch(f"{prefix}_batch_size", size)
-            pending.append((self.history[-1]["batches"][-1], step["loss"].detach()))
-            if len(pending) >= self.sync_every:
-                self._record_losses(pending, f"{prefix}_loss", processes)
-            self.notify("on_batch_end", batch=batch, training=training, **step)
-        self._record_losses(pending, f"{prefix}_loss", processes)
+        processes = self._processes
+        with self._fast_step.epoch() if training and self._fast_step else nullcontext():
+            for batch in iterator:
+                self.notify("on_batch_begin", batch=batch, training=training)
+                step = step_fn(batch)
+                self.steps_done += training
+                size = round(len(batch[0]) * iterator.processes.count / batch[0].share)
+                record = self.history[-1]["batches"][-1]
+                record[f"{prefix}_batch_size"] = size
+                self._pending += ((record, f"{prefix}_loss", step["loss"].detach()),)
+                if len(self._pending) >= self.sync_every:
+                    self._record_losses()
+                self.notify("on_batch_end", batch=batch, training=training, **step)
+        self._record_losses()
         records = [record for record in self.history[-1]["batches"] if f"{prefix}_loss" in record]
         self.history.record(f"{prefix}_batch_count", len(records))
         if training:
@@ -179,20 +239,20 @@ class TaggerNet(NeuralNet):
                 {"valid_loss": loss, "valid_batch_size": len(iterator.examples)}
             ]
 
-    def _record_losses(
-        self, pending: list[tuple[dict, Tensor]], name: str, processes: Processes
-    ) -> None:
-        losses = (
-            processes.mean(torch.stack([loss for _, loss in pending])).tolist() if pending else []
-        )
-        for (record, _), loss in zip(pending, losses, strict=True):
+    def _record_losses(self) -> None:
+        pending, self._pending = self._pending, ()
+        if not pending:
+            return
+        # The processes' validation batches are not in step.
+        processes = self._processes if pending[0][1] == "train_loss" else Processes()
+        losses = processes.mean(torch.stack([loss for *_, loss in pending])).tolist()
+        for (record, name, _), loss in zip(pending, losses, strict=True):
             if not math.isfinite(loss):
                 raise FloatingPointError(
                     f"{name} became {loss} in epoch {len(self.history)}, so no model was fitted. "
                     "Lower lr, and check custom features and sample weights for huge values."
                 )
             record[name] = loss
-        pending.clear()
 
     def loss_on(self, dataset: SkorchDataset) -> float:
         batches = self.get_iterator(dataset)
@@ -282,12 +342,9 @@ class TaggerNet(NeuralNet):
         return step | {"y_pred": _main(step["y_pred"])}
 
     def _run(self, function: Callable, batch: Batch) -> Any:
-        device = torch.device(self.device)
         training = self.module_.training
-        half = uses_bfloat16(self.precision, device, training)
-        # Only training batches have the recurring shapes that CUDA graphs need.
-        function = compiled(function, self.compile if training else bool(self.compile))
-        with torch.autocast(device.type, torch.bfloat16) if half else nullcontext():
+        function = compiled(function) if self.compiles(training) else function
+        with arithmetic(self.precision, torch.device(self.device), training):
             outputs = function(batch.inputs)
         is_tuple = isinstance(outputs, tuple)
         return tuple(map(full_precision, outputs)) if is_tuple else full_precision(outputs)

@@ -51,8 +51,7 @@ class Lion(torch.optim.Optimizer):
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
         grads, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
         directions = torch_private.foreach_sign(torch_private.foreach_lerp(momenta, grads, 0.1))
-        torch_private.foreach_mul_(weights, 1 - lr * weight_decay)
-        torch_private.foreach_add_(weights, directions, alpha=-lr)
+        _descend(weights, directions, 1 - lr * weight_decay, -lr)
         torch_private.foreach_lerp_(momenta, grads, 0.01)
 
 
@@ -91,12 +90,26 @@ class Muon(torch.optim.AdamW):
         grads, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
         torch_private.foreach_lerp_(momenta, grads, 0.05)
         updates = _orthogonalize(torch.stack(torch_private.foreach_lerp(grads, momenta, 0.95)))
-        torch_private.foreach_mul_(weights, 1 - lr * weight_decay)
-        torch_private.foreach_add_(
-            weights, updates.unbind(), alpha=-0.2 * lr * max(weights[0].shape) ** 0.5
-        )
+        rate = -0.2 * lr * max(weights[0].shape) ** 0.5
+        _descend(weights, updates.unbind(), 1 - lr * weight_decay, rate)
         for weight in weights:
             weight.grad = None  # so that AdamW passes it over
+
+
+def _descend(weights: list[Any], updates: Any, decay: Any, rate: Any) -> None:
+    """In a recorded step the factors are tensors, so that a replay reads them anew."""
+    torch_private.foreach_mul_(weights, decay)
+    if isinstance(rate, torch.Tensor):
+        torch_private.foreach_mul_(updates, rate)
+        rate = 1
+    torch_private.foreach_add_(weights, updates, alpha=rate)
+
+
+def takes_rates_as_tensors(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether it can step without the host. A subclass may do anything."""
+    if type(optimizer) in (torch.optim.Adam, torch.optim.AdamW):
+        return all(group["fused"] for group in optimizer.param_groups)
+    return type(optimizer) in (Lion, Muon)
 
 
 def _orthogonalize(x: torch.Tensor) -> torch.Tensor:

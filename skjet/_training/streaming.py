@@ -1,25 +1,22 @@
 """Inputs that are read from files, one window of jets at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
 from skjet._jets.blocks import Cursor
 from skjet._jets.flat import FlatJets
 from skjet._jets.stream import FileBackedJets
 from skjet._training.data import Examples, InputRows, Window
 from skjet._training.jet_inputs import JetInputs, JoinedInputs
+from skjet._training.prefetch import prefetched, readers
 from skjet._training.reading_order import block_sequences, take_in_proportion
 
-_T = TypeVar("_T")
 _MAX_READERS = 4  # threads; more would only wait for Python's lock
 
 
@@ -51,13 +48,13 @@ class StreamedInputs(InputRows):
                     part = rows[start : start + self.jets.buffer_size]
                     yield part, _in_memory(examples, part, queue.take(len(part)))
 
-        return _prefetched(windows())
+        return prefetched(windows())
 
     def shuffled(
         self, examples: Examples, shares: np.ndarray, rank: int, seed: list[int], first_batch: int
     ) -> Iterator[Window]:
         n_readers = min(torch.get_num_threads(), _MAX_READERS)
-        return _prefetched(self._windows(examples, shares, rank, seed, first_batch, n_readers))
+        return prefetched(self._windows(examples, shares, rank, seed, first_batch, n_readers))
 
     def _windows(
         self,
@@ -89,7 +86,7 @@ class StreamedInputs(InputRows):
                     numbers[np.concatenate(sequence)],
                 )
                 queues.append(_Queue(self.jets._read(cursor, jets, self.to_inputs)))
-            pool = stack.enter_context(_readers(n_readers))
+            pool = stack.enter_context(readers(n_readers))
             for index, parts in enumerate(plan[done:], done):
                 inputs = chain.from_iterable(pool.map(_Queue.take, queues, map(len, parts)))
                 own = rows[np.concatenate(parts)]
@@ -125,27 +122,3 @@ class _Queue:
 
 def _in_memory(examples: Examples, rows: np.ndarray, parts: Iterable[JetInputs]) -> Examples:
     return examples.on(JoinedInputs(list(parts)), rows)
-
-
-def _readers(count: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(count, "skjet-reader", _use_one_thread, (_openmp(),))
-
-
-@cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
-
-
-def _use_one_thread(openmp: ThreadpoolController) -> None:
-    """For this thread alone, unlike ``torch.set_num_threads``."""
-    torch.get_num_threads()  # or torch would set the number when it first runs here
-    openmp.limit(limits=1)
-
-
-def _prefetched(items: Any) -> Iterator[_T]:
-    """Produce the next item on a thread while the caller works on this one."""
-    with closing(items), _readers(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

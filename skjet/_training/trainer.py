@@ -90,8 +90,8 @@ def train(
     n_steps = settings.max_epochs * count_batches(len(training), batch_size)
     is_leader = run.processes.is_leader
     silent = not (is_leader and _shows_bar(settings.verbose))
-    # Users' callbacks may read each step's loss, as they can with skorch.
-    reads_losses = settings.device.type == "cpu" or settings.callbacks
+    # Processes must all read their losses at once, whichever of them has a callback that asks.
+    reads_losses = settings.device.type == "cpu" or (settings.callbacks and run.processes.count > 1)
     # Every redraw stays in the log of a batch job.
     with tqdm(total=n_steps, desc=settings.name, unit="step", disable=silent, mininterval=2) as bar:
         net = build_net(

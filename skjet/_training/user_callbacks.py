@@ -6,6 +6,8 @@ from typing import Any
 
 from skorch.callbacks import Checkpoint, TensorBoard, TrainEndCheckpoint
 
+from skjet._training.device import on_host
+
 
 def unnamed(item: Any) -> Any:
     """skorch takes a callback either alone or as a ``(name, callback)`` pair."""
@@ -25,8 +27,8 @@ def for_clone(items: Any) -> Any:
 
 
 def for_pickle(items: Any) -> Any:
-    """The callbacks without open files, so that they can be sent to the workers of a search."""
-    return _apply_to_all(_with_closed_writer, items)
+    """The callbacks without open files or a GPU's tensors, so that they can be sent anywhere."""
+    return on_host(_apply_to_all(_with_closed_writer, items))
 
 
 def identity(items: Sequence | None) -> list[Any]:

@@ -43,8 +43,8 @@ class JetBatch:
 
     def __post_init__(self) -> None:
         first, *others = (collection.packing for collection in self.collections.values())
-        self._joined = first.joined_with(others) if others else None
-        self.packing: Packing = first if self._joined is None else self._joined.packing
+        self.joined = first.joined_with(others) if others else None
+        self.packing: Packing = first if self.joined is None else self.joined.packing
 
     @classmethod
     def of(
@@ -76,11 +76,11 @@ class JetBatch:
                 f"the shapes {[tuple(part.shape) for part in parts]}. Embed each of "
                 "batch.collections to one width, and pass the results to batch.join."
             )
-        return parts[0] if self._joined is None else self._joined.join(parts)
+        return parts[0] if self.joined is None else self.joined.join(parts)
 
     def split(self, rows: Tensor) -> dict[str, Tensor]:
         """``(particles, ...)`` of ``packing`` to the rows of each collection, by name."""
-        parts = [rows] if self._joined is None else self._joined.split(rows)
+        parts = [rows] if self.joined is None else self.joined.split(rows)
         return dict(zip(self.collections, parts, strict=True))
 
     def p4(self) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -244,14 +245,23 @@ def is_traced(x: Tensor) -> bool:
     )
 
 
-def constant(values: Sequence[float], like: Tensor) -> Tensor:
-    """A few numbers as a tensor of the dtype of ``like``, on its device."""
-    if not values:
-        return like.new_zeros(0)
+def constant(values: Any, like: Tensor) -> Tensor:
+    """A few numbers as a tensor of the dtype of ``like``, on its device. Do not change it."""
     if like.is_cpu:
         return torch.tensor(values, dtype=like.dtype, device=like.device)
     # A copy from the host could not be part of a CUDA graph.
-    return torch.stack([like.new_full((), value) for value in values])
+    if is_traced(like):  # which takes a flat list
+        filled = [like.new_full((), value) for value in values]
+        return torch.stack(filled) if filled else like.new_zeros(0)
+    array = np.asarray(values, np.float64)
+    return _kept_on_device(array.tobytes(), array.shape, like.dtype, like.device)
+
+
+@cache
+def _kept_on_device(data: bytes, shape: tuple, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """For good, since a CUDA graph reads it at each replay."""
+    with torch.inference_mode(False):
+        return torch.tensor(np.frombuffer(data).reshape(shape), dtype=dtype, device=device)
 
 
 def with_zero_row(x: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
@@ -19,7 +18,7 @@ from skjet._utils.sklearn_private import Interval
 from skjet._utils.validation import positive_ints
 from skjet.nn.batch import JetBatch
 from skjet.nn.heads import JetHead
-from skjet.nn.packing import Packing, to_device
+from skjet.nn.packing import Packing
 
 # Misclassifying a jet of negative weight lowers the loss without bound. Past a probability of
 # e⁻¹⁰ there is nothing left for it to cancel, so the reward stops there.
@@ -170,7 +169,3 @@ class ParticleTask(Task):
 def weighted_sum(loss: Tensor, weight: Tensor) -> Tensor:
     """For weights of either sign."""
     return (weight * loss.where(weight >= 0, loss.clamp(max=_MAX_REWARDED_LOSS))).sum()
-
-
-def constant(values: Any, like: Tensor) -> Tensor:
-    return to_device(torch.tensor(values, dtype=like.dtype), like.device)

@@ -7,7 +7,8 @@ import pandas as pd
 from torch import Tensor
 from torch.nn import functional as F
 
-from skjet.tasks._base import constant, weighted_sum
+from skjet.nn.packing import constant
+from skjet.tasks._base import weighted_sum
 
 MISSING = -1
 

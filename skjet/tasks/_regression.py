@@ -13,7 +13,8 @@ from torch.nn import functional as F
 
 from skjet._utils.sklearn_private import StrOptions
 from skjet.nn.batch import JetBatch
-from skjet.tasks._base import JetTask, constant, weighted_sum
+from skjet.nn.packing import constant
+from skjet.tasks._base import JetTask, weighted_sum
 
 #: Of the error, in units of the target's spread.
 LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
