@@ -17,6 +17,7 @@ from skorch.history import History
 
 from skjet._estimators import fine_tuning
 from skjet._estimators.allocation import AllocationLimit
+from skjet._estimators.calibration import calibrate
 from skjet._estimators.examples import (
     Given,
     check_tasks,
@@ -210,6 +211,8 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
             module.freeze(self.freeze_backbone)
             module.fixed_norms = self.pretrained is not None
             net = train(settings, module, Objective(main, tasks, with_heads), training, valid, run)
+            if valid is not None:
+                calibrate(net, main, with_heads, valid)
         if run.checkpoint and self.random_state is None:
             run.checkpoint.delete()  # the next unseeded fit must be a new one
         self.net_, self.input_spec_, self.task_, self.tasks_ = net, spec, main, with_heads

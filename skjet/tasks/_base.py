@@ -1,7 +1,7 @@
 """The steps that every task defines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -110,6 +110,11 @@ class JetTask(Task):
 
     def make_head(self, jet_width: int, particle_width: int | None) -> nn.Module:
         return JetHead(jet_width, positive_ints(self.head, "head"), self.n_outputs)
+
+    def calibrate(
+        self, outputs: Callable[[], Tensor], target: np.ndarray, weight: np.ndarray
+    ) -> None:
+        """After training, adjust :meth:`decode` on the validation jets. ``outputs`` runs on them."""
 
     def finish(self, decoded: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """What ``predict_tasks`` gives, from what :meth:`decode` gave."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import accumulate
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from skjet._utils.sklearn_private import StrOptions
+from skjet.metrics._sample import Sample
 from skjet.nn.batch import JetBatch
 from skjet.nn.packing import constant
 from skjet.tasks._base import JetTask, weighted_sum
@@ -23,6 +25,7 @@ LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
     "log_cosh": lambda error: error + F.softplus(-2 * error) - math.log(2),
 }
 _MAX_STRATA, _JETS_PER_STRATUM = 8, 200
+_MIN_JETS_BEYOND = 5  # a quantile, for the validation jets to say where it lies
 
 
 @dataclass(repr=False, eq=False)
@@ -43,10 +46,14 @@ class RegressionTask(JetTask):
         spread, and so heed outliers less.
     quantiles : sequence of float, default=()
         Rising fractions such as ``(0.16, 0.84)``, each with a pinball loss. They never cross.
+        A network is surer of its training jets than of new ones, so after training each quantile
+        is shifted until the right share of the validation jets lies below it.
 
     Attributes
     ----------
     centre_, spread_ : ndarray of shape () or (n_targets,)
+    shifts_ : ndarray of shape (n_quantiles,) or (n_targets, n_quantiles)
+        In units of ``spread_``. 0 where under five validation jets are expected beyond a quantile.
     """
 
     _: KW_ONLY
@@ -83,6 +90,7 @@ class RegressionTask(JetTask):
         spread = np.where(spread > 1e-12 * np.abs(median), spread, 1.0)
         self.centre_, self.spread_ = (x.reshape(values.shape[1:]) for x in (median, spread))
         self.known_share_ = float(np.mean(~np.isnan(columns)))
+        self.shifts_ = np.zeros((*self.centre_.shape, len(self.quantiles)))
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind not in "biuf" or np.isinf(values).any():
@@ -108,8 +116,23 @@ class RegressionTask(JetTask):
         centre, spread = constant(self.centre_, output), constant(self.spread_, output)
         decoded = {"value": centre + spread * value}
         if len(self.quantiles):
-            decoded["quantiles"] = centre[..., None] + spread[..., None] * quantiles
+            shifted = (quantiles + constant(self.shifts_, output)).unbind(-1)
+            rising = torch.stack(list(accumulate(shifted, torch.maximum)), dim=-1)
+            decoded["quantiles"] = centre[..., None] + spread[..., None] * rising
         return decoded
+
+    def calibrate(
+        self, outputs: Callable[[], Tensor], target: np.ndarray, weight: np.ndarray
+    ) -> None:
+        if not len(self.quantiles):
+            return
+        scaled = (target - self.centre_) / self.spread_
+        misses = scaled[..., None] - self._scaled(outputs())[1].numpy()
+        for index in np.ndindex(self.shifts_.shape):
+            level, miss = self.quantiles[index[-1]], misses[:, *index]
+            known = Sample(miss, weight).take(np.isfinite(miss))
+            if known.total > 0 and known.effective_size * min(level, 1 - level) >= _MIN_JETS_BEYOND:
+                self.shifts_[index] = known.quantile(level)
 
     def strata(self, target: np.ndarray) -> np.ndarray:
         first = target.reshape(len(target), -1)[:, 0]

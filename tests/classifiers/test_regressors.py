@@ -111,6 +111,24 @@ def test_each_loss_finds_its_own_centre(X, loss, expected):
     np.testing.assert_allclose(found, np.quantile(target, [0.16, 0.5]), atol=0.05)
 
 
+@pytest.mark.parametrize("as_task", [False, True])
+def test_intervals_cover_new_jets_though_the_network_has_learnt_its_own_by_heart(sample, as_task):
+    X, rng = sample[0][:2000], np.random.default_rng(0)
+    X["noise"] = noise = rng.normal(size=2000)
+    X["weight"] = np.where(noise > 0, 1.0, 2.0)
+    task = skjet.tasks.RegressionTask("noise", quantiles=(0.16, 0.84))
+    options = {"tasks": {"noise": task}} if as_task else {"quantiles": task.quantiles}
+    regressor = make_regressor("pfn", max_epochs=1, **options)
+    jets = regressor[0].fit_transform(X)
+    # The training targets are a tenth as wide, as those that were learnt by heart would seem.
+    training = ak.with_field(jets[:500], noise[:500] / 10, "noise")
+    net = regressor[-1].fit(training, noise[:500] / 10, X_val=jets[500:1250], y_val=noise[500:1250])
+    new = jets[1250:]
+    found = net.predict_tasks(new)["noise"].quantiles if as_task else net.predict_quantiles(new)
+    below = np.average(noise[1250:, None] < found, axis=0, weights=X.weight[1250:])
+    np.testing.assert_allclose(below, [0.16, 0.84], atol=0.05)
+
+
 def test_scoring_callbacks_see_the_targets_units(X, mass):
     scoring = EpochScoring("neg_mean_absolute_error", name="error", lower_is_better=False)
     regressor = make_regressor("pfn", callbacks=[scoring])
