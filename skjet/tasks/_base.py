@@ -114,7 +114,7 @@ class JetTask(Task):
     def calibrate(
         self, outputs: Callable[[], Tensor], target: np.ndarray, weight: np.ndarray
     ) -> None:
-        """After training, adjust :meth:`decode` on the validation jets. ``outputs`` runs on them."""
+        """After training, adjust :meth:`decode` on the validation jets, given their outputs."""
 
     def finish(self, decoded: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """What ``predict_tasks`` gives, from what :meth:`decode` gave."""
