@@ -68,7 +68,7 @@ def main():
     print_header("Model", "Task", "skjet", "Peer, eager", "Peer, compiled", "Peer, ONNX Runtime")
     for model in args.models:
         setup = Setup(model, args.sample, args.data, args.device, args.threads, batch_size, steps)
-        compiled = {"on": True, None: False}.get(args.compile, args.compile)
+        compiled = {"on": True, None: "auto"}.get(args.compile, args.compile)
         setup = replace(setup, compile=compiled, peer_heap=args.peer_heap)
         compare(setup, args.peers, not args.no_memory)
 

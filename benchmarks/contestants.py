@@ -15,7 +15,7 @@ import skjet
 from benchmarks import samples
 from benchmarks.timing import best_seconds, peak_megabytes
 from skjet._training import heap
-from skjet.pretrained import from_weaver
+from skjet._training.device import uses_bfloat16
 
 MODELS = ("ParticleNet", "ParT", "L-GATr-slim")
 
@@ -29,15 +29,17 @@ class Setup:
     threads: int
     batch_size: int
     steps: int
-    compile: bool | str = False  # skjet's
+    compile: bool | str = "auto"  # skjet's
     peer_heap: bool = False
 
     @property
     def half(self):
-        return self.device != "cpu" and self.model != "L-GATr-slim"
+        has_it = uses_bfloat16("auto", torch.device(self.device), training=True)
+        return has_it and self.model != "L-GATr-slim"
 
-    def start(self):
-        warnings.simplefilter("ignore")
+    def start(self, quiet=True):
+        if quiet:
+            warnings.simplefilter("ignore")
         torch.set_num_threads(self.threads)
         torch.manual_seed(0)
         return samples.load(self.sample, self.steps * self.batch_size, self.folder)
@@ -57,6 +59,8 @@ def skjet_predict(setup, precision):
     if setup.model == "L-GATr-slim":
         tagger = _pipeline(setup).set_params(net__max_epochs=1).fit(X[:64], y[:64])
     else:
+        from skjet.pretrained import from_weaver
+
         tagger = from_weaver(_peer(setup).state_dict(), "kin", k=16)
     tagger.set_params(
         net__device=setup.device, net__precision=precision, net__compile=setup.compile
@@ -64,7 +68,7 @@ def skjet_predict(setup, precision):
     return len(y) / best_seconds(lambda: tagger.predict_proba(X), 4)
 
 
-def peer_fit(setup, compiled):
+def peer_fit(setup, compiled, after_warm_up=None):
     X, y = setup.start()
     network = _peer(setup, compile_model=compiled).to(setup.device)
     idle = peak_megabytes(setup.device)
@@ -81,6 +85,9 @@ def peer_fit(setup, compiled):
             optimizer.step()
 
     batches = list(zip(*(x.split(setup.batch_size) for x in inputs), strict=True))
+    if after_warm_up:
+        steps(batches * (1 + 2 * compiled))  # it trims at random, and must meet every length
+        after_warm_up()
     runs = [[batch] for batch in batches] if setup.device == "cpu" else [batches]
     # Each at its best, so that neither warming up nor a compilation is counted.
     seconds = sum(best_seconds(lambda b=b: steps(b), 2 + compiled) for b in runs)
@@ -88,7 +95,7 @@ def peer_fit(setup, compiled):
 
 
 @torch.no_grad()
-def peer_predict(setup, compiled):
+def peer_predict(setup, compiled, after_warm_up=None):
     X, y = setup.start()
     network = _peer(setup, compile_model=compiled).to(setup.device).eval()
     inputs = _arguments(network, X, setup.device)
@@ -101,6 +108,10 @@ def peer_predict(setup, compiled):
 
     # The best of these; a batch of one would need a compilation of its own.
     sizes = (512, 2048) if setup.device != "cpu" else (4, 16) if compiled else (1, 4, 16)
+    if after_warm_up:
+        for size in sizes:
+            predict(size)
+        after_warm_up()
     return len(y) / min(best_seconds(lambda n=n: predict(n)) for n in sizes)
 
 
@@ -133,7 +144,7 @@ def _peer(setup, **options):
     if setup.peer_heap:
         heap._configure(heap._KEEP)
     if setup.model == "L-GATr-slim":
-        return peers.PaddedLGATrSlim()
+        return peers.PaddedLGATrSlim(**options)
     build = peers.weaver_part if setup.model == "ParT" else peers.weaver_particlenet
     network = build(use_amp=setup.half, **options)
     network.trimmer._counter += network.trimmer.warmup_steps  # trim from the first step

@@ -11,7 +11,6 @@ from weaver.nn.model.ParticleNet import ParticleNet
 from weaver.nn.model.ParticleTransformer import ParticleTransformer
 
 from skjet import JetConstituentFeaturizer
-from skjet.export._runtime import open_session
 
 logging.getLogger("weaver").setLevel(logging.WARNING)
 
@@ -66,6 +65,8 @@ def featurized_arguments(network, X):
 
 def onnx_session(network, X, threads):
     """weaver-core's own export, and the inputs of each jet without padding."""
+    from skjet.export._runtime import open_session
+
     inputs, names = featurized_arguments(network, X), ["a", "b", "mask"]
     axes, file = {name: {0: "jets", 2: "particles"} for name in names}, io.BytesIO()
     example = tuple(x[:2] for x in inputs)
@@ -87,15 +88,16 @@ def lgatr_slim(n_scalars=9, n_classes=2, vectors=16, scalars=64, depth=6, heads=
 class PaddedLGATrSlim(torch.nn.Module):
     """The lgatr package's network as a tagger with the same four tokens, trimmed to each batch."""
 
-    def __init__(self):
+    def __init__(self, compile_model=False):
         super().__init__()
+        self.multiple = 32 if compile_model else 1  # as weaver-core has it, for few compilations
         self.network = lgatr_slim()
         tokens = [[0.0, 0, 0, 0], [1, 0, 0, 1], [1, 0, 0, -1], [1, 0, 0, 0]]
         self.register_buffer("tokens", torch.tensor(tokens))
 
     @torch.compiler.disable
     def trimmed(self, features, p4, mask):
-        length = int(mask.sum(-1).max())
+        length = -(-int(mask.sum(-1).max()) // self.multiple) * self.multiple
         features, p4, mask = (x[..., :length].mT for x in (features, p4, mask))
         vectors = torch.cat([self.tokens.expand(len(p4), -1, -1), p4[..., [3, 0, 1, 2]] / 20], 1)
         scalars = torch.nn.functional.pad(torch.cat([mask, features], -1), (1, 0, 4, 0))

@@ -1,4 +1,4 @@
-"""Where the time of a fit and of a prediction goes, by torch operator."""
+"""Where the time of a fit and of a prediction goes, by torch operator or by GPU kernel."""
 
 import argparse
 
@@ -12,9 +12,15 @@ def shares(function, on_gpu):
     function()
     with torch.profiler.profile() as profile:
         function()
+        if on_gpu:
+            torch.cuda.synchronize()
+    # A kernel's time is also booked to the operator that launched it, unless a graph did.
+    kind = torch.autograd.DeviceType.CUDA if on_gpu else torch.autograd.DeviceType.CPU
     time = "self_device_time_total" if on_gpu else "self_cpu_time_total"
-    events = sorted(((getattr(e, time), e.key) for e in profile.key_averages()), reverse=True)
-    total = sum(spent for spent, _ in events)
+    events = [(getattr(e, time), e.key) for e in profile.key_averages() if e.device_type == kind]
+    events.sort(reverse=True)
+    if not (total := sum(spent for spent, _ in events)):
+        return "the profiler saw nothing"
     return ", ".join(f"{key[:50]} {spent / total:.0%}" for spent, key in events[:10])
 
 

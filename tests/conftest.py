@@ -6,8 +6,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from skjet.datasets import _registry, load_top_sample
-from tests.datasets.mirror import build_mirror
+from benchmarks.samples import top_jets
+from skjet.datasets import _registry
 from tests.helpers import serving
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -30,7 +30,7 @@ def seeded():
 
 @pytest.fixture(scope="session")
 def sample():
-    return load_top_sample(return_X_y=True)
+    return top_jets()
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +52,8 @@ def device(request):
 
 @pytest.fixture(scope="session")
 def mirror(tmp_path_factory, X, y):
+    from tests.datasets.mirror import build_mirror  # the CUDA tests need no readers of files
+
     folder = tmp_path_factory.mktemp("mirror")
     return folder, build_mirror(folder, X, y)
 

@@ -11,7 +11,6 @@ from sklearn.utils import Bunch
 
 from skjet._utils.download import cache_folder, download, unpack
 from skjet.datasets import _registry as registry
-from skjet.io import open_jets
 
 _ZENODO = "https://zenodo.org/records"
 _SPLITS = ("train", "val", "test")
@@ -124,6 +123,8 @@ def _fetch(record: int, name: str, md5: str, folder: Path, progressbar: bool) ->
 def _result(
     paths: list[Path], names: list[str] | None, n_jets: int | None, in_memory: bool, as_pair: bool
 ) -> Any:
+    from skjet.io import open_jets  # the other data sets do without uproot and h5py
+
     filenames = [str(path) for path in paths]
     files, y = open_jets(filenames)
     assert y is not None  # the files passed their checksums

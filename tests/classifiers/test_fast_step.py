@@ -287,7 +287,6 @@ def test_a_sealed_batch_compiles_to_one_graph_for_all_shapes(jets, steps, monkey
     monkeypatch.setitem(cuda_graphs.RECORDERS, "cpu", Untraced)
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     monkeypatch.setattr(compiling, "_compiled_call", compiling._compiled_call.__wrapped__)
-    monkeypatch.setattr(fast_step, "require_agreement", lambda *_: None)  # its rate is a float
     tagger("part", compile="graphs", batch_size=40, optimizer="adamw").fit(*jets)
     assert steps[-1].compiles
     assert steps[-1].n_replays
