@@ -64,7 +64,7 @@ def convert_network(
         pair_features=() if pair_norm is None else tuple(encoder.get_feature_names_out()),
         expressions={f"{f.collection}.{n}": x for f in featurizers for n, x in f._expressions()},
         axis_columns={f.collection: f._axis_columns() for f in featurizers},
-        pt_range=pt_range,
+        pt_range=None if featurizers[0].configuration else pt_range,  # those have their own units
         noisy_self_pairs=True,
     )
     return FittedNetwork(kind, architecture, inputs, task, weights, tasks)

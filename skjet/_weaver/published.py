@@ -59,5 +59,6 @@ def published_network(name: str, data_home: str | os.PathLike | None = None) -> 
     if mirror := os.environ.get("SKJET_MODELS_URL"):
         url = f"{mirror.rstrip('/')}/{name}.pt"
     path = download(url, _CHECKSUMS[name], cache_folder(data_home), name=f"{name}.pt")
+    featurizers, encoder = published_transformers(name)
     facts = _SOPHON if name == "Sophon" else _JETCLASS
-    return convert_network(read_checkpoint(path), *published_transformers(name), *facts)
+    return convert_network(read_checkpoint(path), featurizers, encoder, *facts)

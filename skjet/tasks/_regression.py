@@ -70,7 +70,7 @@ class RegressionTask(JetTask):
         """The fitted task of a network that was trained elsewhere, on unscaled targets."""
         task = cls(**params)
         task.centre_, task.spread_ = np.zeros(shape), np.ones(shape)
-        task.known_share_, task.unscaled_ = 1.0, True
+        task.known_share_ = 1.0
         return task
 
     @property
@@ -141,11 +141,11 @@ class RegressionTask(JetTask):
         return np.searchsorted(edges, first).astype(np.int8)
 
     def continue_from(self, earlier: Self) -> bool:
-        """Only for targets much like the earlier ones, whose scaling then stays."""
+        """Only if the earlier targets were much like these, or are unknown. Their scaling stays."""
         if not self.has_outputs_of(earlier):
             return False
-        if hasattr(earlier, "unscaled_"):  # nothing is known of the targets that it learned
-            self.centre_, self.spread_, self.unscaled_ = earlier.centre_, earlier.spread_, True
+        if not earlier.centre_.any() and (earlier.spread_ == 1).all():  # see in_own_units
+            self.centre_, self.spread_ = earlier.centre_, earlier.spread_
             return True
         near = np.abs(self.centre_ - earlier.centre_) <= 2 * earlier.spread_
         if alike := bool((near & (np.abs(np.log2(self.spread_ / earlier.spread_)) <= 2)).all()):

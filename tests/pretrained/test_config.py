@@ -157,6 +157,15 @@ def test_a_tagger_is_checked_saved_and_fine_tuned(write, tmp_path, network, opti
     )
 
 
+def test_a_configurations_momenta_may_be_in_any_unit(write):
+    described = description(["label_a", "label_b"], roles=("features", "vectors", "mask"))
+    columns = random_columns(described)
+    columns |= {name: 1000 * x for name, x in columns.items() if name[-2:] in "_x_y_z_t"}
+    peer = randomize(ParticleTransformerTagger(3, 3, 2, trim=False, **SMALL))
+    found = from_weaver(peer.state_dict(), config=write(described)).predict_proba(as_jets(columns))
+    np.testing.assert_allclose(found, as_cmssw_runs_it(peer, described, columns).softmax(1), 1e-4)
+
+
 @pytest.mark.parametrize(
     ("names", "n_outputs", "arguments", "classes", "tasks"),
     [

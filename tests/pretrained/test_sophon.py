@@ -7,6 +7,7 @@ import numpy as np
 import pooch
 import pytest
 import torch
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
@@ -86,6 +87,13 @@ def test_it_computes_sophons_inputs_and_is_saved(peer, jets, tmp_path):
     logits = dict(zip(tagger.classes_, tagger.decision_function(jets).T, strict=True))
     found = np.transpose([logits[name] for name in SOPHON_CLASSES])
     np.testing.assert_allclose(found, by_its_configuration(peer, jets), atol=1e-4)
+
+
+def test_its_onnx_file_rescales_too(peer, jets, tmp_path):
+    skjet.export.to_onnx(fetch_pretrained("Sophon"), tmp_path / "sophon.onnx", jets)
+    found = skjet.export.OnnxTagger(tmp_path / "sophon.onnx").predict_proba(jets)
+    expected = softmax(by_its_configuration(peer, jets), axis=1)[:, np.argsort(SOPHON_CLASSES)]
+    np.testing.assert_allclose(found, expected, rtol=1e-3)
 
 
 def test_it_is_fine_tuned_by_name_or_as_a_pipeline_but_only_on_its_own_inputs(peer, jets):
