@@ -7,7 +7,7 @@ import numpy as np
 from skjet._estimators.examples import Given
 from skjet._jets import FlatJets
 from skjet._jets.axis import axis_quantity
-from skjet._jets.fields import is_truth
+from skjet._jets.fields import canonical_name, is_truth
 from skjet._jets.per_jet import per_jet_field
 from skjet._jets.targets import names_in
 from skjet.tasks import JetTask, ParticleTask, Task
@@ -28,7 +28,8 @@ def check_no_target_is_read(
             continue  # it predicts nothing
         targets = [task.target] if isinstance(task.target, str) else task.target or ()
         for target in targets:
-            if leaked := inputs.intersection(_predicted(names_in(target, fields))):
+            predicted = {canonical_name(name) for name in _predicted(names_in(target, fields))}
+            if leaked := {field for field in inputs if canonical_name(field) in predicted}:
                 raise ValueError(
                     f"{sorted(leaked)} is both an input and the target of the task {name!r}, so "
                     "the network would only copy it. Take it out of the features."

@@ -7,6 +7,7 @@ import awkward as ak
 import numpy as np
 
 from skjet._expressions import Expression, is_expression
+from skjet._jets.fields import canonical_name
 from skjet._jets.flat import FlatJets
 from skjet._jets.per_jet import per_jet_field
 
@@ -42,8 +43,9 @@ def particle_target(jets: FlatJets, collection: str, target: str) -> np.ndarray:
     fields = jets.collections[collection].fields
 
     def column(name: str) -> np.ndarray:
-        if name in fields and fields[name].ndim == 1 and fields[name].dtype.kind in "biuf":
-            return fields[name]
+        values = fields.get(name, fields.get(canonical_name(name)))
+        if values is not None and values.ndim == 1 and values.dtype.kind in "biuf":
+            return values
         if name in jets.per_jet and jets.per_jet[name].minmax_depth[1] > 1:
             raise ValueError(
                 f"The target {name!r} is a list beside {collection!r}, where it cannot follow the "

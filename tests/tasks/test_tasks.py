@@ -229,3 +229,13 @@ def test_the_measured_part_of_a_target_may_be_an_input(jets, y):
     assert tagger.set_params(net__jet_features=["jet_pt"]).fit(X, y)[-1].tasks_["pt"].centre_ == 2
     with pytest.raises(ValueError, match="'gen_pt'.* both an input"):
         tagger.set_params(net__jet_features=["gen_pt"]).fit(X, y)
+
+
+def test_a_particles_target_is_found_and_guarded_by_any_spelling(X, y):
+    jets = ak.with_field(X, X.constituents.pdgId == 22, ("constituents", "is_photon"))
+    tasks = {"photons": ParticleLabelTask("is_photon")}
+    tagger = make_tagger("pfn", tasks=tasks).fit(jets, y)
+    assert skjet.predict_tasks(tagger, jets)["photons"].classes.tolist() == [0, 1]
+    tagger.steps[0] = ("features", skjet.JetConstituentFeaturizer(["kin", "isPhoton"]))
+    with pytest.raises(ValueError, match="both an input and the target"):
+        tagger.fit(jets, y)
