@@ -29,7 +29,8 @@ def compare(setup, peers, with_memory):
     best = small if setup.device == "cpu" else setup
     fits = {peer: in_new_process(contestants.peer_fit, best, mode) for peer, mode in modes.items()}
     if best is small and "eager" in fits and with_memory:
-        large = in_new_process(contestants.peer_fit, replace(setup, steps=1), False)
+        frugal = replace(setup, steps=1, peer_heap=False)
+        large = in_new_process(contestants.peer_fit, frugal, False)
         fits["eager"] = max(fits["eager"][0], large[0]), large[1]
     row("fit", speed, {peer: fit[0] for peer, fit in fits.items()})
     if with_memory:
@@ -58,9 +59,6 @@ def main():
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--no-memory", action="store_true", help="skip the peer's large batches")
     parser.add_argument("--compile", choices=("on", "graphs"), help="compile skjet's network")
-    parser.add_argument(
-        "--peer-heap", action="store_true", help="lend the peer skjet's malloc setting"
-    )
     args = parser.parse_args()
 
     batch_size, steps = (128, 2) if args.device == "cpu" else (512, 40)
@@ -69,7 +67,7 @@ def main():
     for model in args.models:
         setup = Setup(model, args.sample, args.data, args.device, args.threads, batch_size, steps)
         compiled = {"on": True, None: "auto"}.get(args.compile, args.compile)
-        setup = replace(setup, compile=compiled, peer_heap=args.peer_heap)
+        setup = replace(setup, compile=compiled)
         compare(setup, args.peers, not args.no_memory)
 
 

@@ -30,7 +30,8 @@ class Setup:
     batch_size: int
     steps: int
     compile: bool | str = "auto"  # skjet's
-    peer_heap: bool = False
+    #: skjet's malloc setting, which any peer can have. It gains speed and costs memory.
+    peer_heap: bool = True
 
     @property
     def half(self):
