@@ -1,5 +1,6 @@
 """A checkpoint's inputs and outputs, from a data configuration or from arguments."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ def featurizers_of(
 ) -> list[JetConstituentFeaturizer]:
     if (config is None) == (features is None):
         raise TypeError("Pass the network's inputs as either config or features.")
+    is_path = isinstance(features, str) and features.lower().endswith((".yaml", ".yml", ".json"))
+    if is_path or isinstance(features, os.PathLike | WeaverConfig):
+        raise TypeError("The second argument is features. Pass a configuration as config=.")
     if config is None:
         given = list(features) if isinstance(features, list | tuple) and features else [features]
         if all(isinstance(item, JetConstituentFeaturizer) for item in given):
@@ -38,17 +42,23 @@ def outputs_of(
     targets: str | Sequence[str] | None,
 ) -> Outputs:
     """What the arguments leave open comes from the configuration."""
-    named = [targets] if isinstance(targets, str) else list(targets or ())
-    if config is None:
-        return Outputs(classes, named)
     if targets is not None:
-        others = config.output_names if set(named) <= set(config.output_names) else config.classes
-        return Outputs([n for n in others if n not in named] if classes is None else classes, named)
-    if len(config.output_names) == 1 and "label" in config.output_names[0].lower():
+        targets = [targets] if isinstance(targets, str) else list(targets)
+    if config is None:
+        return Outputs(classes, targets or ())
+    names = config.output_names
+    if targets is not None:
+        if not set(targets) <= set(names):  # new names
+            return Outputs(config.classes if classes is None else classes, targets)
+        others = names[: len(names) - len(targets)]
+        if [*others, *targets] != names:
+            raise ValueError(f"targets must be the last of the outputs {names}, in that order.")
+        return Outputs(others if classes is None else classes, targets)
+    if len(names) == 1 and "label" in names[0].lower():
         return Outputs(classes)  # a custom label that is the index of the class
     if classes is None:
-        return Outputs(config.classes, config.targets or ["target"] * (not config.classes))
-    return Outputs(classes, config.output_names[len(classes) :] if config.classes else ())
+        return Outputs(config.classes, config.targets if names else ["target"])
+    return Outputs(classes, config.targets if len(classes) == len(config.classes) else ())
 
 
 def check_groups(network: FittedNetwork, featurizers: Sequence[JetConstituentFeaturizer]) -> None:

@@ -219,3 +219,15 @@ def test_a_yaml_that_leaves_the_inputs_open_is_refused(tmp_path, more, message):
         from_weaver(state, config=config, k=7)
     with pytest.raises(TypeError, match="either config or features"):
         from_weaver(state, "kin", config=config)
+    with pytest.raises(TypeError, match="as config="):
+        from_weaver(state, str(config))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"classes": [0, 1]}, "has 3 classes"), ({"targets": "proba"}, "must be the last")],
+)
+def test_a_class_never_becomes_a_regressed_value_by_mistake(write, arguments, message):
+    state = ParticleNetTagger(3, 3, 3).state_dict()
+    with pytest.raises(ValueError, match=message):
+        from_weaver(state, config=write(description(["proba", "probb", "probc"])), k=7, **arguments)
