@@ -2,14 +2,26 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import awkward as ak
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 from skjet._configuration import document
-from skjet._configuration.contents import Contents
+from skjet._configuration.contents import SELECTION, TEST_SELECTION, WEIGHT, Contents
 from skjet._configuration.featurizers import featurizer_of
 from skjet._configuration.inputs import collections_of
+from skjet._expressions import Expression
+from skjet._jets.layouts.wishes import Configured
+from skjet._jets.per_jet import WEIGHT_SPELLINGS
+from skjet._jets.stream import FileBackedJets
+from skjet.io import open_jets
+from skjet.io._paths import Paths
+from skjet.io._reading import EAGER_BUFFER
 from skjet.preprocessing import JetConstituentFeaturizer
 
 
@@ -69,6 +81,73 @@ class WeaverConfig:
         """Whether the transformer has yet to learn an automatic scaling."""
         return not all(step.__sklearn_is_fitted__() for step in self.featurizers())
 
+    @property
+    def zero_padded(self) -> bool:
+        """Whether weaver-core pads all the features with zeros."""
+        groups = [roles["features"] for roles in self._collections.values()]
+        return not any(group.wraps or any(x.pad for x in group.variables) for group in groups)
+
+    def open_jets(
+        self,
+        paths: Paths | Mapping[Any, Paths],
+        collection: str | None = None,
+        *,
+        test: bool = False,
+        **options: Any,
+    ) -> tuple[FileBackedJets, np.ndarray | None]:
+        """The selected jets with the configuration's variables, left in their files; and labels.
+
+        Parameters
+        ----------
+        paths, collection, **options
+            As for :func:`skjet.io.open_jets`. ``where`` narrows the selection, and ``label`` and
+            ``weight`` replace the configuration's. All three may use its new variables.
+        test : bool, default=False
+            Apply ``test_time_selection``, read the observers and no weights, and give a jet that
+            is not in exactly one class the label ``"unlabelled"`` instead of refusing it.
+
+        Returns
+        -------
+        X : FileBackedJets
+            The weights are in ``X.weight``. Reweighting is learned from these files, unless the
+            configuration has ``reweight_hists``.
+        y : ndarray or None
+            The names of the classes; or the custom labels, with a column for each of several.
+        """
+        contents = self._contents
+        remembered = {step.collection: step.configuration or {} for step in self.featurizers()}
+        observed = [*contents.monitored, *contents.observers * test]
+        # Under its own name, it would count as the jets' weight.
+        renamed = {x: f"observed_{x}" for x in observed if x.lower() in WEIGHT_SPELLINGS}
+        wish = replace(
+            Configured.of(remembered),
+            definitions=contents.definitions | {new: Expression(x) for x, new in renamed.items()},
+            per_jet=[*self.jet_features, *(renamed.get(name, name) for name in observed)],
+        )
+        by_config = options.get("label", "auto") == "auto" and not isinstance(paths, Mapping)
+        if by_config and not contents.is_json:
+            wish = replace(wish, labels="stored" if test else "complete")
+        if (selection := TEST_SELECTION if test else SELECTION) in contents.definitions:
+            conditions = filter(None, [f"{selection} != 0", options.get("where")])
+            options["where"] = " & ".join(f"({text})" for text in conditions)
+        if options.get("weight", "auto") == "auto":
+            has_weight = not test and (contents.reweighting or WEIGHT in contents.definitions)
+            options["weight"] = WEIGHT if has_weight else None
+        if options["weight"] == WEIGHT and (reweighting := contents.reweighting):
+            if reweighting.tables is None:
+                files = list(paths.values()) if isinstance(paths, Mapping) else paths
+                found = _columns(files, collection, wish, reweighting.names, options)
+                reweighting = reweighting.learned(found.__getitem__)
+            wish = replace(wish, functions={WEIGHT: (reweighting, reweighting.names)})
+        return open_jets(paths, collection, inputs_of=wish, **options)
+
+    def read_jets(
+        self, paths: Paths | Mapping[Any, Paths], collection: str | None = None, **options: Any
+    ) -> tuple[ak.Array, np.ndarray | None]:
+        """As :meth:`open_jets`, but into memory."""
+        X, y = self.open_jets(paths, collection, **{"buffer_size": EAGER_BUFFER} | options)
+        return X.load(), y
+
     def featurizers(self) -> list[JetConstituentFeaturizer]:
         """A new featurizer for each collection, in the order of the groups."""
         return [featurizer_of(*item, self._contents) for item in self._collections.items()]
@@ -79,3 +158,14 @@ class WeaverConfig:
 
     def __repr__(self) -> str:
         return f"WeaverConfig({str(self.path)!r})"
+
+
+def _columns(
+    paths: Any, collection: str | None, wish: Configured, names: tuple[str, ...], options: dict
+) -> dict[str, np.ndarray]:
+    """Per-jet variables of the selected jets. As labels, they are all read in one pass."""
+    wish = replace(wish, classes=(), targets=names, labels="stored")
+    options = options | {"label": "auto", "weight": None, "errors": "raise"}
+    _, values = open_jets(paths, collection, inputs_of=wish, **options)
+    assert values is not None
+    return dict(zip(names, values.reshape(-1, len(names)).T, strict=True))

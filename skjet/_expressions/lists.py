@@ -24,7 +24,7 @@ def flattened(variables: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
             f"{list(variables)} differ in their numbers of jets or of particles. Use the fields of "
             "one collection, and of the jets."
         )
-    flat = {name: _repeated(x, np.diff(offsets)) for name, x in per_jet.items()}
+    flat = {name: _repeated(_present(x), np.diff(offsets)) for name, x in per_jet.items()}
     return offsets, flat | {name: items for name, (_, items) in lists.items()}
 
 
@@ -62,14 +62,18 @@ def reduced(function: str, x: Any, text: str) -> Any:
     return np.where(has_nan, np.nan, np.ma.filled(values, np.nan))
 
 
+def _present(x: Any) -> Any:
+    if isinstance(x, ak.Array) and x.layout.is_option and x.layout.mask_as_bool(False).any():
+        raise ValueError("a variable is None for a whole jet. Fill it in or drop the jet.")
+    return x
+
+
 def _depth(x: Any) -> int:
     return x.ndim if isinstance(x, ak.Array) else np.ndim(x)
 
 
 def _opened(x: Any) -> tuple[np.ndarray, Any]:
-    layout = ak.to_layout(x)
-    if layout.is_option and layout.mask_as_bool(valid_when=False).any():
-        raise ValueError("a variable is None for a whole jet. Fill it in or drop the jet.")
+    layout = ak.to_layout(_present(x))
     if layout.is_option or layout.is_indexed:
         layout = layout.project()
     lists = (layout.to_RegularArray() if layout.is_numpy else layout).to_ListOffsetArray64(True)

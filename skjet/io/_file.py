@@ -12,7 +12,9 @@ from skjet._expressions import Expression
 from skjet._jets.flat import FlatJets, offsets_from
 from skjet._jets.layouts import find_layout
 from skjet._jets.layouts.layout import Layout, Reader, Wanted
+from skjet._jets.layouts.needed import without_unneeded
 from skjet._jets.layouts.request import Request
+from skjet._jets.per_jet import WEIGHT
 from skjet.io._labels import Label, found_classes, read_labels, selected, with_labels, with_weights
 from skjet.io._paths import Source
 from skjet.io._tables import FileTable, open_table
@@ -20,6 +22,7 @@ from skjet.io._tables import FileTable, open_table
 _MAX_EVENTS_PER_BLOCK = 1024  # an event can hold thousands of particles outside its jets
 _LARGE_BLOCK = 8  # times the usual size, where a smaller one would be decompressed repeatedly
 _ENTRIES_PER_SCAN = 1 << 16
+_PLACES = ("event_index", "jet_index")
 
 
 class Choices(NamedTuple):
@@ -73,8 +76,11 @@ class JetFile:
         """Of the particles, only a few entries are read."""
         stamp, (request, label, weight, where) = source.stamp(), choices
         with naming(source.path), _opened(source) as table:
-            layout = with_weights(table, find_layout(table, request), weight, request)
-            selecting, layout = layout, with_labels(table, layout, label, source.path)
+            found = find_layout(table, request, source.path)
+            selecting = with_weights(table, found, weight, request)
+            layout = with_labels(table, selecting, label, source.path)
+            chosen_fields = {WEIGHT, *_PLACES, *(layout.per_jet.keys() - found.per_jet.keys())}
+            layout = without_unneeded(table, layout, request, chosen_fields)
             n_entries = _count_entries(table, layout)
             counts, labels, chosen = [], [], []
             for start in range(0, max(n_entries, 1), _ENTRIES_PER_SCAN):
@@ -120,7 +126,7 @@ class JetFile:
 
     @property
     def jet_fields(self) -> list[str]:
-        places = ("event_index", "jet_index") if self.jets_per_event is not None else ()
+        places = _PLACES if self.jets_per_event is not None else ()
         return list(dict.fromkeys([*self.layout.per_jet, *places]))
 
     @contextmanager

@@ -40,7 +40,7 @@ def with_labels(table: Table, layout: Layout, label: Label, path: str) -> Layout
     elif layout.name == padded.JETNET:  # g.hdf5 and g150.hdf5 are gluons
         name = PurePosixPath(path).name.partition(".")[0].rstrip("0123456789")
         column = partial(padded.constant, name)
-    elif not (column := layout.labels):
+    elif not (column := layout.labels) and not layout.named:
         column, classes = _found_labels(table, layout)
     if classes:
         flags = {name: _column(table, layout, text) for name, text in classes.items()}
@@ -82,6 +82,8 @@ def read_labels(layout: Layout, read: Reader) -> np.ndarray:
     """Masked where a jet has none."""
     assert layout.labels
     values = layout.jet_values(read, layout.labels)
+    if layout.named and isinstance(values, np.ma.MaskedArray):  # a configuration's own
+        return values
     values = ak.to_numpy(values) if isinstance(values, ak.Array) else values
     labels, missing = np.ma.getdata(values), np.ma.getmaskarray(values)
     if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) <= 1).all():
@@ -117,6 +119,8 @@ def _column(table: Table, layout: Layout, text: str) -> Column:
         raise TypeError(f"Name a column or give an expression as text; got {type(text).__name__}.")
     if text in layout.per_jet and layout.units.per_jet(text) == 1:
         return layout.per_jet[text]
+    if layout.named and not is_expression(text):
+        return layout.named(text)
     if text in layout.per_jet or (is_expression(text) and not table.find(text)):
         return partial(_evaluated, layout, Expression(text))
     return table.require(text)
@@ -131,7 +135,7 @@ def _evaluated(
         elif name in layout.per_jet:
             values = layout.jet_field(read, name)
         else:
-            values = layout.jet_values(read, read.table.require(name))
+            values = layout.jet_values(read, (layout.named or read.table.require)(name))
         if ak.to_layout(values).minmax_depth != (1, 1):
             raise ValueError(f"In {expression.text!r}, {name!r} must have one value for each jet.")
         values = ak.to_numpy(values)

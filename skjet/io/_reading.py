@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -17,11 +18,13 @@ from skjet._jets.layouts.request import Request
 from skjet._jets.per_jet import WEIGHT
 from skjet._jets.stream import FileBackedJets
 from skjet.io._file import Choices, JetFile, Scan, is_untyped
+from skjet.io._inputs import request_for, tree_of
 from skjet.io._labels import Label
 from skjet.io._paths import Paths, Source, check_distinct, expand
 
 _BLOCKS_PER_BUFFER = 8
-_EAGER_BUFFER = 1 << 18
+EAGER_BUFFER = 1 << 18
+_PROBED_JETS = 1024
 
 
 def read_jets(
@@ -45,7 +48,7 @@ def read_jets(
     >>> X.constituents.fields, len(y)
     (['px', 'py', 'pz', 'E', 'pdgId', 'charge'], 6000)
     """
-    options.setdefault("buffer_size", _EAGER_BUFFER)
+    options.setdefault("buffer_size", EAGER_BUFFER)
     X, y = open_jets(paths, collection, **options)
     return X.load(), y
 
@@ -54,6 +57,7 @@ def open_jets(
     paths: Paths | Mapping[Any, Paths],
     collection: str | None = None,
     *,
+    inputs_of: Any = None,
     other_collections: Mapping[str, str] | None = None,
     fields: Mapping[str, str | None] | None = None,
     keep: str | Sequence[str] = (),
@@ -75,6 +79,9 @@ def open_jets(
         With a dict, its keys are the labels. A pattern's matches are taken in sorted order.
     collection : str, optional
         The jets, such as ``"FatJet"``, or the prefix of the particles' columns.
+    inputs_of : fitted estimator, optional
+        Read the collections and fields that it needs. A model from a :class:`WeaverConfig` gets
+        that configuration's variables, and ``fields`` gives columns or expressions for them.
     other_collections : dict, optional
         The prefix of each further collection, by the name that it is to have: ``{"sv": "sv"}``.
     fields : dict, optional
@@ -120,18 +127,21 @@ def open_jets(
     selection = None if where is None else Expression(where)
     choices = Choices(request, None if by_class else label, weight, selection)
     found = _sources(paths, tree, storage_options)
+    found = [(name, x) for name, x in found if len(found) == 1 or not is_untyped(x)]
+    if not found:
+        raise ValueError("All the files are empty.")
+    if inputs_of is not None:
+        found = [(name, x._replace(tree=x.tree or tree_of(inputs_of))) for name, x in found]
+        probe = partial(_first_file, found[0][1])
+        choices = choices._replace(request=request_for(inputs_of, request, probe))
 
     scans: list[Scan] = []
     n_events = 0
     for name, source in found:
-        if len(found) > 1 and is_untyped(source):
-            continue
         scan = JetFile.scan(source, choices, buffer_size // _BLOCKS_PER_BUFFER, n_events)
         n_events += int(scan.file.entry_edges[-1])
         scans.append(scan._replace(labels=np.full(scan.file.edges[-1], name)) if by_class else scan)
         _check_agreement(scans[0], scans[-1])
-    if not scans:
-        raise ValueError("All the files are empty.")
     files, events = [scan.file for scan in scans], None
     if files[0].jets_per_event is not None:
         counts = np.concatenate([file.jets_per_event for file in files])
@@ -147,6 +157,11 @@ def open_jets(
         X = X._with(_selection=np.concatenate([n for n, _ in X._skipping(_weighed, reports)]))
         report(reports)
     return X, None if y is None else y if len(X) == len(y) else y[X._numbers()]
+
+
+def _first_file(source: Source, request: Request) -> FileBackedJets:
+    scan = JetFile.scan(source, Choices(request, None, None, None), _PROBED_JETS, 0)
+    return FileBackedJets(Blocks([scan.file]), _PROBED_JETS, None)
 
 
 def check_errors(errors: str) -> None:
@@ -181,7 +196,10 @@ def _sources(
 def _labelled(scan: Scan, reports: list[str] | None) -> np.ndarray:
     """Which jets are selected and have a label. Without ``reports``, all selected ones must."""
     selected = np.ones(scan.file.edges[-1], bool) if scan.selected is None else scan.selected
-    if scan.labels is None or not (bad := selected & np.ma.getmaskarray(scan.labels)).any():
+    if scan.labels is None:
+        return selected
+    missing = np.ma.getmaskarray(scan.labels)
+    if not (bad := selected & (missing if missing.ndim == 1 else missing.any(axis=1))).any():
         return selected
     problem = (
         f"The label of jet {bad.argmax()} is NaN or None, or it has one-hot labels of which not "

@@ -10,14 +10,13 @@ import awkward as ak
 import numpy as np
 import uproot
 from joblib import Parallel, delayed
-from scipy.special import softmax
 
 from skjet._jets.flat import BadJetsError, FlatJets
 from skjet._utils.atomic import replacing
 from skjet.io._events import event_sizes, to_events
+from skjet.io._outputs import no_outputs, outputs_of
 from skjet.io._paths import Paths, expand
 from skjet.io._reading import check_errors, open_jets, report
-from skjet.metrics._discriminant import class_scores
 
 _SUFFIXES = (".root", ".parquet")
 _ENTRIES_PER_BASKET = 1 << 18
@@ -74,16 +73,19 @@ def score_files(
     errors: str = "raise",
     **options: Any,
 ) -> list[Path]:
-    """Write the probabilities of each file's jets to ``<folder>/<name>_scores<suffix>``.
+    """Write the predictions for each file's jets to ``<folder>/<name>_scores<suffix>``.
 
-    The columns are ``score_<class>`` and, for working points, ``passes_<name>``, as
+    A classifier gives ``score_<class>`` and, for working points, ``passes_<name>``. A regressor
+    gives ``value`` and ``quantile_<percent>``, followed by ``_0``, ``_1`` and so on for several
+    targets. Each task on whole jets gives such columns too, after ``<task>_``.
     :func:`write_scores` lays them out. A jet gets NaN, and passes nothing, if none of its particles
     are stored, or if it is skipped or not selected. The files are shared out by joblib, so
     ``joblib.parallel_config(backend="dask")`` runs them on a Dask cluster.
 
     Parameters
     ----------
-    estimator : fitted classifier
+    estimator : fitted classifier or regressor
+        The files are read with ``inputs_of=estimator``.
     paths : path, pattern or URL, or a list of them
     folder : path
     suffix : {".root", ".parquet"}, default=".root"
@@ -110,7 +112,7 @@ def score_files(
     for output in outputs:
         _check_output(output, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
-    options = {"label": None, "weight": None} | options
+    options = {"inputs_of": estimator, "label": None, "weight": None} | options
     reports = Parallel(n_jobs)(
         delayed(_score_file)(estimator, file.url, output, errors == "skip", options)
         for file, output in zip(inputs, outputs, strict=True)
@@ -125,14 +127,14 @@ def _score_file(
     X, _ = open_jets(url, **options)
     everything = X._with(_selection=range(X.blocks.edges[-1]))
     reports: list[str] = []
-    columns = {f"score_{name}": np.full(len(everything), np.nan) for name in estimator.classes_}
-    if hasattr(estimator, "passes"):
-        columns |= {f"passes_{n}": np.zeros(len(everything), bool) for n in estimator.thresholds_}
+    columns = _unfilled(no_outputs(estimator), len(everything))
     for numbers, (rows, scores) in X._skipping(
         partial(_scores, estimator), reports if skip else None
     ):
+        columns = columns or _unfilled(scores, len(everything))
         for name, values in scores.items():
             columns[name][numbers[rows]] = values
+    columns = columns or {"value": np.full(len(everything), np.nan)}
     write_scores(output, everything, columns, overwrite=True)
     return reports
 
@@ -142,19 +144,16 @@ def _scores(estimator: Any, jets: FlatJets) -> tuple[np.ndarray, dict[str, np.nd
     rows = np.flatnonzero(sum(collection.counts for collection in jets.collections.values()))
     if not len(rows):
         return rows, {}
-    X, passes = jets.take(rows).to_awkward(), {}
     try:
-        if hasattr(estimator, "passes"):
-            logits = class_scores(estimator, X)  # once, for both
-            probabilities, passes = softmax(logits, axis=1), estimator._passes(X, logits)
-        else:
-            probabilities = estimator.predict_proba(X)
+        return rows, outputs_of(estimator, jets.take(rows).to_awkward())
     except ValueError as error:
         if (bad := BadJetsError.of(error)) is None:
             raise
         raise bad.among(rows) from error
-    scores = {f"score_{n}": p for n, p in zip(estimator.classes_, probabilities.T, strict=True)}
-    return rows, scores | {f"passes_{name}": np.asarray(passed) for name, passed in passes.items()}
+
+
+def _unfilled(like: Mapping[str, np.ndarray], n_jets: int) -> dict[str, np.ndarray]:
+    return {n: np.full(n_jets, False if x.dtype == bool else np.nan) for n, x in like.items()}
 
 
 def _absent(dtype: np.dtype) -> np.generic:

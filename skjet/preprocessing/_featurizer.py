@@ -174,6 +174,16 @@ class JetConstituentFeaturizer(AxisTransformer):
         is_own = {name: formula is not None for name, formula in self._all_formulas().items()}
         return choose_scalings(self.scaling, is_own, is_own.keys() - self._formulas().keys())
 
+    def _names(self) -> list[str]:
+        """The variables and fields that its parameters mention."""
+        formulas = [f if isinstance(f, str) else name for name, f in self._all_formulas().items()]
+        names = []
+        for text in [*formulas, *filter(None, [self.order])]:
+            names.append(text)
+            with suppress(ValueError):  # a field or a function may have any name
+                names += Expression(text).names
+        return names
+
     def _variables(self) -> dict[str, str]:
         """The field that holds each of a configuration's variables."""
         return dict(self.configuration["variables"]) if self.configuration else {}

@@ -120,6 +120,12 @@ class JetTask(Task):
         """What ``predict_tasks`` gives, from what :meth:`decode` gave."""
         return decoded
 
+    def _no_results(self) -> dict[str, np.ndarray]:
+        """The results for no jets, which show their names and shapes."""
+        decoded = self.decode(torch.zeros(1, self.n_outputs, dtype=torch.float64))
+        results = self.finish({name: x.numpy() for name, x in decoded.items()})
+        return {name: x[:0] for name, x in results.items()}
+
     def strata(self, target: np.ndarray) -> np.ndarray:
         """As the main task: small integers that every split and batch is to mix evenly."""
         return np.zeros(len(target), np.int8)

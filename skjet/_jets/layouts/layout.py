@@ -129,6 +129,8 @@ class Layout:
     linked: bool = False
     #: Where the names suggest that rows are events, the error unless the values say otherwise.
     doubt: str | None = None
+    #: Where a configuration names the variables, the column of a variable or an expression.
+    named: Callable[[str], Column] | None = None
 
     @property
     def anchor(self) -> str:

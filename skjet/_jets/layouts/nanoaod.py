@@ -61,6 +61,11 @@ def recognise(table: Table, request: Request) -> Layout | None:
     return Layout("PFNano", collections, per_jet, units=_UNITS, jets=jet_pt, linked=True)
 
 
+def has_vertices(table: Table, layout: Layout) -> bool:
+    links = [link for name in table.names if (link := _link(table, name))]
+    return any(x.candidates == "SV" and table.find(f"{x.jet}_pt") == layout.jets for x in links)
+
+
 def _link(table: Table, column: str) -> _Link | None:
     if not (match := _LINK.fullmatch(column)):
         return None

@@ -69,7 +69,7 @@ def choose_fields(
     table: Table, group: Group, is_main: bool, kept: list[str], mapped: dict[str, str | None]
 ) -> Group:
     """The group with its ``fields`` and ``sources``."""
-    usual = _usual(table, group, is_main) if group.usual is None else group.usual
+    usual = usual_columns(table, group, is_main)
     offers = {c: offer for c in (*usual, *kept) if (offer := _offer(table, group, c))}
     if has_momentum([*(offers[c].field for c in usual if c in offers), *mapped]):
         # Keeping a column must not change the momentum.
@@ -113,8 +113,10 @@ def _offer(table: Table, group: Group, column: str) -> Offer | None:
     return Offer(column, column) if table.depth(column) == group.depth else None
 
 
-def _usual(table: Table, group: Group, is_main: bool) -> list[str]:
+def usual_columns(table: Table, group: Group, is_main: bool) -> list[str]:
     """Of a file's constituents, the fields that the features know. Of others, all but truth."""
+    if group.usual is not None:
+        return list(group.usual)
     fields = [offer.field for offer in group.offered.values()]
     if table.in_memory or is_canonical(table):
         return list(group.offered)

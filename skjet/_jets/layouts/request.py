@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from skjet._jets.flat import COLLECTION
 from skjet._jets.layouts.table import Table
+from skjet._jets.layouts.wishes import Configured, Needed
 
 MOMENTUM_UNITS = {"GeV": 1.0, "MeV": 1e-3, "TeV": 1e3}
 LENGTH_UNITS = {"mm": 1.0, "cm": 10.0, "um": 1e-3}
@@ -21,6 +22,7 @@ class Request:
     keep: Sequence[str] = ()
     momentum_unit: str | None = None
     length_unit: str | None = None
+    wish: Configured | Needed | None = None
 
     def __post_init__(self) -> None:
         for name, known in (("momentum_unit", MOMENTUM_UNITS), ("length_unit", LENGTH_UNITS)):
