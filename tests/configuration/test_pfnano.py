@@ -22,7 +22,7 @@ def config():
 
 def test_the_production_model_gives_the_stored_scores(config, tmp_path):
     path = data_file("public/pfnano.root")
-    model = from_weaver(data_file("public/cms/AK8_MD_state.pt"), config=config.path)
+    model = from_weaver(data_file("public/cms/AK8_MD_state.pt"), config=config.path, k=16)
     skjet.save(model, tmp_path / "model")
     model = skjet.load(tmp_path / "model")
     X, _ = read_jets(path, "FatJet", inputs_of=model)

@@ -105,5 +105,6 @@ def test_wrappers_get_their_variables(steps, columns, tmp_path):
         inner = make_pipeline(JetConstituentFeaturizer(), skjet.PFNClassifier((4,), **SMALL))
     else:
         inner = make_pipeline(skjet.JetObservables(["mass"]), LogisticRegression())
-    model = WorkingPointClassifier(inner, {"loose": 0.5}, variables="npv", bins=2).fit(X, y)
+    model = WorkingPointClassifier(inner, {"loose": 0.5}, variables="npv", bins=2, signal="Tbqq")
+    model.fit(X, y)
     assert scored(model, path).passes_loose.tolist() == list(model.passes(X)["loose"])
