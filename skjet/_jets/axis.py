@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import awkward as ak
 import numpy as np
 
 from skjet._jets.fields import KINEMATIC, canonical_name, field_names, missing_momentum_fields
-from skjet._jets.flat import BadJetsError, FlatJets
+from skjet._jets.flat import COLLECTION, BadJetsError, FlatJets
 from skjet._jets.momenta import to_cartesian
 from skjet.physics import P4
 
@@ -117,10 +118,11 @@ def summed_axis(jets: FlatJets) -> np.ndarray:
     return axis
 
 
-def describe_fields(jets: FlatJets) -> dict[str, list[str]]:
+def describe_fields(jets: FlatJets) -> dict[str, Any]:
     """The fields that jets come with. An export takes the same as the fit saw."""
     per_jet = [name for name in _with_records_opened(jets).per_jet if name != UNTRUNCATED]
-    return {"particles": list(jets.particles), "jets": per_jet}
+    others = {name: list(x.fields) for name, x in jets.collections.items() if name != COLLECTION}
+    return {"particles": list(jets.particles), "jets": per_jet, "other_collections": others}
 
 
 @lru_cache(4096)

@@ -1,15 +1,18 @@
 """One order for a jet's particles, whatever order they came in."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from skjet._jets.flat import offsets_from
-from skjet._jets.schema import INPUT_POSITION
 from skjet._utils.limits import PARTICLE_BITS
-from skjet.physics import P4
 
 
 def hardest_first(
-    particles: dict[str, np.ndarray], counts: np.ndarray, limit: int | None
+    particles: dict[str, np.ndarray],
+    counts: np.ndarray,
+    limit: int | None,
+    tie_breakers: Callable[[], list[str]],
 ) -> np.ndarray:
     """Rows of each jet's ``limit`` hardest particles, by falling pT; for up to 2²⁰ in all."""
     pt2 = particles["px"] ** 2 + particles["py"] ** 2
@@ -23,18 +26,22 @@ def hardest_first(
         keys = np.sort(keys << PARTICLE_BITS | order - first)
         order = first + (keys & (1 << PARTICLE_BITS) - 1)
         keys >>= PARTICLE_BITS
-    _break_ties(order, keys, particles)
+    _break_ties(order, keys, particles, tie_breakers)
     if limit is None or counts.max(initial=0) <= limit:
         return order
     return order[np.arange(len(order)) - first < limit]
 
 
-def _break_ties(order: np.ndarray, keys: np.ndarray, particles: dict[str, np.ndarray]) -> None:
+def _break_ties(
+    order: np.ndarray,
+    keys: np.ndarray,
+    particles: dict[str, np.ndarray],
+    tie_breakers: Callable[[], list[str]],
+) -> None:
     """Files that round pT have many ties; the other fields decide them."""
     equal = np.flatnonzero(keys[1:] == keys[:-1])
     if len(equal):
         tied = np.union1d(equal, equal + 1)
         rows = order[tied]
-        names = [*sorted(particles.keys() - {*P4, INPUT_POSITION}), *P4]
-        columns = [particles[name][rows] for name in names if particles[name].ndim == 1]
+        columns = [particles[name][rows] for name in reversed(tie_breakers())]
         order[tied] = rows[np.lexsort([*columns, keys[tied]])]

@@ -11,12 +11,16 @@ from torch import Tensor, nn
 from skjet._jets import FlatJets
 from skjet._utils import torch_private
 from skjet._utils.limits import MAX_PARTICLES
+from skjet.export._check import check
 from skjet.export._feeds import padded, slot_mask
-from skjet.export._graph import Network, PaddedJets
-from skjet.export._onnx import working_points, write_together
+from skjet.export._graph import Network
+from skjet.export._metadata import working_points
+from skjet.export._onnx import write_together
+from skjet.export._padded import PaddedCollection, PaddedJets
 from skjet.export._plan import Plan
 from skjet.export._runtime import open_session
 from skjet.export._tracing import check_operators, trace
+from skjet.nn.padded import PaddedPacking
 from skjet.physics import P4
 from skjet.physics.features import POSITION, Scaling
 
@@ -38,18 +42,23 @@ def to_cmssw(pipeline: Any, folder: str | os.PathLike, X: Any = None, *, opset: 
     groups = _groups(plan)
     example = _feeds(plan.transform(plan.jets.take(np.arange(10, 13)))[0], groups)
     axes = {name: {0: "jets"} | ({} if name == _JET_INPUT else {2: "particles"}) for name in groups}
-    model = trace(_Graph(plan.network, groups), example, axes, _OUTPUTS, opset)
+    model = trace(_Graph(Network(plan), groups), example, axes, _OUTPUTS, opset)
     check_operators(model, opset)
     session = open_session(content := model.SerializeToString())
-    plan.check(lambda jets: session.run(_OUTPUTS, _feeds(plan.transform(jets)[0], groups)))
 
-    description: dict[str, Any] = {"output_names": list(map(str, plan.classifier.classes_))}
+    def run(case: Any) -> dict[str, np.ndarray]:
+        outputs = session.run(_OUTPUTS, _feeds(plan.transform(case.jets)[0], groups))
+        return dict(zip(("probabilities", "logits"), outputs, strict=True))
+
+    check(plan, run)
+
+    description: dict[str, Any] = {"output_names": list(map(str, plan.estimator.classes_))}
     description["input_names"] = list(groups)
     for name, variables in groups.items():
         description[name] = {
             "var_names": list(variables),
             "min_length": 1,
-            "max_length": 1 if name == _JET_INPUT else plan.max_particles or MAX_PARTICLES,
+            "max_length": 1 if name == _JET_INPUT else plan.max_particles() or MAX_PARTICLES,
             "var_infos": {variable: _info(scaling) for variable, scaling in variables.items()},
         }
     if points := working_points(plan):
@@ -62,7 +71,7 @@ def to_cmssw(pipeline: Any, folder: str | os.PathLike, X: Any = None, *, opset: 
 
 def _groups(plan: Plan) -> dict[str, dict[str, Scaling]]:
     """Each input's variables, and their scaling."""
-    spec, fields = plan.classifier.input_spec_, plan.inputs.collections["constituents"].fields
+    spec, fields = plan.spec, plan.taken.collections["constituents"].fields
     names = {"points": POSITION, "pixel_values": spec.image.channels if spec.image else ()}
     groups = {}
     for field in sorted(fields.keys() - set(P4), key=lambda name: (name != "points", name)):
@@ -76,8 +85,8 @@ def _groups(plan: Plan) -> dict[str, dict[str, Scaling]]:
     if "px" in fields:
         groups["pf_vectors"] = dict.fromkeys((*P4[:3], "energy"), Scaling())
     groups["pf_mask"] = {"mask": Scaling()}
-    if plan.network.jet_features:
-        groups[_JET_INPUT] = dict.fromkeys(plan.network.jet_features, Scaling())
+    if plan.spec.jet_features:
+        groups[_JET_INPUT] = dict.fromkeys(plan.spec.jet_features, Scaling())
     return groups
 
 
@@ -93,7 +102,7 @@ def _info(scaling: Scaling) -> dict[str, float]:
 
 
 def _feeds(transformed: FlatJets, groups: dict[str, dict[str, Scaling]]) -> dict[str, np.ndarray]:
-    mask = slot_mask(transformed)
+    mask = slot_mask(transformed.constituents)
     mask = mask if mask.size else np.zeros((len(transformed), 1), bool)  # min_length
     particles = transformed.particles | {"mask": np.ones(transformed.offsets[-1])}
     particles["vectors"] = np.stack([particles[name] for name in P4], axis=1)
@@ -124,5 +133,6 @@ class _Graph(nn.Module):
             field, rows = name.removeprefix("pf_"), x.transpose(1, 2).flatten(0, 1)
             is_vector = field in ("vectors", "features", "points", "pixel_values")
             fields["p4" if field == "vectors" else field] = rows if is_vector else rows[:, 0]
-        logits = self.network(PaddedJets.of(mask, fields, per_jet))
+        particles = PaddedCollection(PaddedPacking.of(mask), {}, mask, 0).with_fields(fields)
+        logits = self.network(PaddedJets({"constituents": particles}, per_jet))[0]
         return logits.softmax(1), logits

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from skjet._utils.atomic import replacing
-from skjet._version import __version__
-from skjet.export import _probes
-from skjet.export._feeds import make_feeds
+from skjet.export._check import Case, cases, check
+from skjet.export._feeds import check_distinct, prefixed
 from skjet.export._graph import PipelineGraph
+from skjet.export._metadata import classes_of, metadata
+from skjet.export._outputs import collections_of, position_name
 from skjet.export._plan import Plan
+from skjet.export._probes import with_gaps
 from skjet.export._runtime import METADATA_KEY, open_session
 from skjet.export._tracing import check_operators, trace
-from skjet.meta import WorkingPointClassifier
-from skjet.metrics._discriminant import class_factors
 
-OUTPUTS = ["probabilities", "logits"]
+_JUNK = 7  # in empty slots
 
 
 def to_onnx(
@@ -38,7 +38,7 @@ def to_onnx(
     Parameters
     ----------
     pipeline : fitted estimator
-        Any of skjet's taggers, also inside a search or one of skjet's meta-estimators.
+        A classifier or a regressor, also inside a search or one of skjet's meta-estimators.
     path : path
     X : jets, optional
         Jets like those that the file will get. Their fields decide its inputs, such as whether
@@ -46,7 +46,7 @@ def to_onnx(
         are the fields that ``fit`` saw.
     opset : int, default=18
     reference : path, optional
-        Also write a JSON file with inputs and the pipeline's probabilities for them.
+        Also write a JSON file with inputs and the pipeline's outputs for them.
 
     Examples
     --------
@@ -61,21 +61,35 @@ def to_onnx(
 
 
 def checked_model(plan: Plan, opset: int) -> Any:
-    particle_inputs, jet_inputs = plan.particle_inputs, plan.jet_inputs
-    graph = PipelineGraph(plan.steps, plan.network, particle_inputs, jet_inputs)
-    axes = {name: {0: "jets", 1: "particles"} for name in particle_inputs}
-    axes |= {name: {0: "jets"} for name in jet_inputs}
-    example = make_feeds(plan.jets.take(np.arange(10, 13)), particle_inputs, jet_inputs)
-    model = trace(graph, example, axes, OUTPUTS, opset)
-    model.metadata_props.add(key=METADATA_KEY, value=json.dumps(_metadata(plan), allow_nan=False))
+    inputs = plan.inputs
+    axes = {
+        name: {0: "jets"} | ({1: prefixed(key, "particles")} if key else {})
+        for name, (key, _) in inputs.sources.items()
+    }
+    outputs = [name for head in plan.heads for name in head.output_names]
+    outputs += map(position_name, collections_of(plan.heads))
+    check_distinct([*axes, *outputs])
+    for head in plan.heads:
+        slots = [prefixed(head.collection or "", "particles")] * head.particle_axes
+        axes |= {name: dict(enumerate(["jets", *slots])) for name in head.output_names}
+    for name in collections_of(plan.heads):
+        axes[position_name(name)] = {0: "jets", 1: prefixed(name, "particles")}
+    example = plan.jets.take(np.arange(3))
+    masks = {name: with_gaps(example.collections[name], True) for name in inputs.collections}
+    feeds = inputs.feeds(example, masks)
+    model = trace(PipelineGraph(plan), feeds, axes, outputs, opset)
+    model.metadata_props.add(key=METADATA_KEY, value=json.dumps(metadata(plan), allow_nan=False))
     check_operators(model, opset)
     session = open_session(model.SerializeToString())
 
-    def run(jets: Any) -> list[np.ndarray]:
-        feeds = make_feeds(jets, particle_inputs, jet_inputs)
-        return session.run(OUTPUTS, _probes.scrambled(feeds, particle_inputs))
+    def run(case: Case) -> dict[str, np.ndarray]:
+        feeds = inputs.feeds(case.jets, case.masks)
+        for name, (key, field) in inputs.sources.items():
+            if key and field != "mask":
+                feeds[name][~case.masks[key]] = _JUNK
+        return dict(zip(outputs, session.run(outputs, feeds), strict=True))
 
-    plan.check(run)
+    check(plan, run, gaps=True)
     return model
 
 
@@ -85,61 +99,18 @@ def write_together(files: dict[Path, bytes]) -> None:
             stack.enter_context(replacing(path)).write_bytes(content)
 
 
-def _metadata(plan: Plan) -> dict[str, Any]:
-    spec = plan.classifier.input_spec_
-    return {
-        "version": __version__,
-        "tagger": type(plan.classifier).__name__,
-        "classes": plan.classifier.classes_.tolist(),
-        "particle_inputs": plan.particle_inputs,
-        "jet_inputs": plan.jet_inputs,
-        "units": {"momentum": "GeV", "length": "mm"},
-        "features": [feature.name for feature in spec.features["constituents"]],
-        "pair_features": spec.pair_features,
-        "image": spec.image and spec.image._asdict(),
-        "max_particles": plan.max_particles,
-        "working_points": working_points(plan),
-    }
-
-
-def working_points(plan: Plan) -> dict[str, Any]:
-    points: dict[str, Any] = {}
-    for place, step in enumerate(plan.steps):
-        if not isinstance(step, WorkingPointClassifier):
-            continue
-        if any(earlier in plan.shifts for earlier in plan.steps[:place]):
-            raise ValueError(
-                "These working points cut on the score before DDT. Put them outside it."
-            )
-        if not all(isinstance(variable, str) for variable in step.variables_):
-            raise TypeError(
-                "A working point's variable must have a name to be exported. Use a field."
-            )
-        signal, background = class_factors(step.classes_, *step.discriminant_)
-        for name, thresholds in step.thresholds_.items():
-            points.setdefault(
-                name,
-                {
-                    "signal_factors": signal.tolist(),
-                    "background_factors": background.tolist(),
-                    "variables": step.variables_,
-                    "stored": step.stored_,
-                    "inner_edges": [edges[1:-1].tolist() for edges in step.edges_],
-                    "min_log_odds": thresholds.tolist(),
-                    **step.performance_[name],
-                },
-            )
-    return points
-
-
 def _reference(plan: Plan) -> dict[str, Any]:
-    cases = []
-    for name, batches in _probes.shapes(plan.jets, plan.max_particles).items():
-        feeds = make_feeds(batches[0], plan.particle_inputs, plan.jet_inputs)
+    listed = []
+    for name, (case, *_) in cases(plan):
         inputs = {
-            n: {"shape": x.shape, "dtype": str(x.dtype), "values": x.ravel().tolist()}
-            for n, x in feeds.items()
+            n: {"shape": x.shape, "dtype": str(x.dtype), "values": _plain(x.ravel())}
+            for n, x in plan.inputs.feeds(case.jets).items()
         }
-        probabilities = np.exp(plan.log_probabilities(batches[0])).tolist()
-        cases.append({"name": name, "inputs": inputs, "probabilities": probabilities})
-    return {"classes": plan.classifier.classes_.tolist(), "cases": cases}
+        outputs = {n: _plain(x) for n, x in case.outputs.items()}
+        listed.append(outputs | {"name": name, "inputs": inputs})
+    return {"classes": classes_of(plan.heads[0].task), "cases": listed}
+
+
+def _plain(values: np.ndarray) -> list:
+    """JSON has null, but no NaN."""
+    return np.ma.masked_array(values, np.isnan(values)).tolist()

@@ -8,6 +8,7 @@ import onnx_ir as ir
 import torch
 from onnxscript import opset18 as op
 
+from skjet.export._padded import SORTED_ROWS
 from skjet.nn.ops.reference.attention import MASKED
 
 
@@ -57,7 +58,13 @@ def attention(query: Any, key: Any, value: Any, attn_mask: Any, dropout_p: float
     return op.MatMul(op.Softmax(op.Add(logits, attn_mask), axis=-1), value)
 
 
+def sorted_rows(table: Any) -> Any:
+    """Unique is the one operator that sorts by several keys."""
+    return op.Unique(table, axis=0, sorted=1)[1]
+
+
 TRANSLATIONS: dict[Any, Any] = {
+    SORTED_ROWS: sorted_rows,
     torch.ops.aten.atan2.default: atan2,
     torch.ops.aten.baddbmm.default: baddbmm,
     torch.ops.aten.cos.default: cosine,

@@ -1,24 +1,26 @@
-"""What an export has to hold, and the check that it does."""
+"""What an export has to hold."""
 
 import copy
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
+import torch
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
+from skjet._fitted.inputs import InputSpec
 from skjet._jets import FlatJets, flatten_jets
-from skjet._jets.axis import stored_axis
+from skjet._jets.axis import raw_factor_prefix, stored_axis
 from skjet._jets.flat import COLLECTION
 from skjet._jets.variables import stored_field
 from skjet._training.jet_inputs import JetInputs
 from skjet._utils.chain import flatten_chain, network_of
-from skjet.export import _probes
-from skjet.export._feeds import AXIS
-from skjet.export._graph import Network
+from skjet.export import _made_up, _probes
+from skjet.export._feeds import AXIS, AxisUse, Inputs
+from skjet.export._outputs import Head
 from skjet.meta import DDTClassifier
 from skjet.meta._base import MetaClassifier
 from skjet.physics import P4
@@ -26,9 +28,6 @@ from skjet.preprocessing import JetConstituentFeaturizer, JetImager, PairwiseInt
 from skjet.preprocessing._base import AxisTransformer
 
 _EXPORTABLE = JetConstituentFeaturizer | JetImager | PairwiseInteractionEncoder | MetaClassifier
-_TOLERANCE = 1e-3  # on log-probabilities, relative to one plus the largest in size
-# Rounding can swap two equally distant neighbours, or move a particle into the next pixel.
-_ODD_SHARE, _ODD_TOLERANCE = 1 / 8, 0.1
 
 
 class Plan:
@@ -36,87 +35,104 @@ class Plan:
 
     def __init__(self, estimator: Any, X: Any) -> None:
         check_is_fitted(estimator)
-        self.classifier = copy.copy(network_of(estimator)).set_params(
-            precision="float32", compile=False
-        )
+        self.estimator = copy.copy(network_of(estimator))
+        self.spec: InputSpec = self.estimator.input_spec_
+        self.estimator.input_spec_ = replace(self.spec, pt_range=None)  # the probes are odd jets
         chain = flatten_chain(estimator)
         self.steps = chain[:-1]
         if foreign := [step for step in self.steps if not isinstance(step, _EXPORTABLE)]:
             raise TypeError(
                 f"{foreign[0]!r} cannot go into the graph. Express it as features of "
-                "JetConstituentFeaturizer, which may be functions."
+                "JetConstituentFeaturizer, which may be expressions or functions."
             )
         self.shifts = [step for step in self.steps if isinstance(step, DDTClassifier)]
         if any(not isinstance(name, str) for step in self.shifts for name in step.variables_):
             raise TypeError("A DDT variable that is a function cannot be exported. Use a field.")
-        self.jets = _probes.sample_jets(chain, X)
-        self.transformed, _ = self.transform(self.jets)
-        self.inputs: JetInputs = self.classifier._inputs_of(self.transformed)
+        self.rules = [step._rule() for step in self.steps if isinstance(step, AxisTransformer)]
+        self._knows_fields = X is not None or _made_up.fields_seen(chain) is not None
+        if X is None:
+            self.jets = _made_up.jets_for(chain, self.transform)
+        else:
+            self.jets = _probes.sample_of(X, [rule.collection for rule in self.rules])
+        self._stages, _ = self._run(self.jets)
+        #: What the network takes of these jets.
+        self.taken: JetInputs = self.estimator._inputs_of(self._stages[-1])
 
     @cached_property
-    def network(self) -> Network:
-        return Network(self.classifier, self.inputs.pair_formulas)
+    def module(self) -> Any:
+        return copy.deepcopy(self.estimator.module_).cpu().eval().requires_grad_(False)
+
+    @cached_property
+    def heads(self) -> list[Head]:
+        tasks = {None: self.estimator.task_} | self.estimator.tasks_
+        outputs = self.raw_outputs(self._stages[-1].take(np.arange(1)))
+        return [Head(*x, tuple(y.shape[1:])) for x, y in zip(tasks.items(), outputs, strict=True)]
+
+    def raw_outputs(self, transformed: FlatJets) -> list[Tensor]:
+        """From the packed network, in float32 whatever precision the pipeline is set to."""
+        inputs = self.estimator._inputs_of(transformed)
+        with torch.no_grad():
+            outputs = self.module(inputs.take(np.arange(len(inputs)), torch.device("cpu")))
+        outputs = outputs if isinstance(outputs, tuple) else [outputs]
+        if not all(x.isfinite().all() for x in outputs):
+            raise ValueError("The network's output is not finite. Check its weights and features.")
+        return [x.double() for x in outputs]
+
+    def max_particles(self, collection: str = COLLECTION) -> int | None:
+        limits = (rule.max_particles for rule in self.rules if rule.collection == collection)
+        return min(filter(None, limits), default=None)
 
     @property
-    def max_particles(self) -> int | None:
-        return min(
-            filter(None, (getattr(s, "max_particles", None) for s in self.steps)), default=None
-        )
-
-    @cached_property
-    def particle_inputs(self) -> list[str]:
-        read = {
-            *self.transformed.constituents.schema.fields_read,
-            *self.inputs.collections[COLLECTION].fields,
-        }
+    def fields_read(self) -> list[tuple[str, ...]]:
+        """For each step, what has been read for its collection once it is done."""
         return [
-            "p4",
-            "mask",
-            *(n for n in sorted(self.jets.particles) if n in read and n not in P4),
+            jets.collections[getattr(step, "collection", COLLECTION)].schema.fields_read
+            for step, jets in zip(self.steps, self._stages[1:], strict=True)
         ]
 
     @cached_property
-    def jet_inputs(self) -> list[str]:
-        fields = {*self.transformed.constituents.schema.fields_read, *self.network.jet_features}
+    def inputs(self) -> Inputs:
+        collections, per_jet = {}, set(self.spec.jet_features)
+        used = [*self.taken.collections, *(rule.collection for rule in self.rules)]
+        sums = bool(self.shifts) or any(rule.has_axis for rule in self.rules)
+        for name in dict.fromkeys(
+            [COLLECTION] * (sums and self.jets.constituents.has_momenta) + used
+        ):
+            given, read = self.jets.collections[name], set()
+            if name in used:
+                read = set(self._stages[-1].collections[name].schema.fields_read)
+                per_jet |= read - given.fields.keys()
+            if name in self.taken.collections:
+                read |= self.taken.collections[name].fields.keys() - {"features", "points"}
+            fields = sorted(read & given.fields.keys() - set(P4 * given.has_momenta))
+            collections[name] = ["p4"] * given.has_momenta + ["mask", *fields]
         variables = [
             stored_field(name, self.jets.per_jet)
             for step in self.shifts
             for name in compress(step.variables_, step.stored_)
         ]
-        names = [name for name in sorted(self.jets.per_jet) if name in (*fields, *variables)]
-        names = [name for name in names if name not in self.particle_inputs]
-        uses_axis = None in variables or any(
-            step._axis_columns() != 0 for step in self.steps if isinstance(step, AxisTransformer)
-        )
-        return [AXIS] * (uses_axis and stored_axis(self.jets).shape[1] > 0) + names
+        if None in variables:  # from the stored momentum, with its correction
+            variables += [name for name in self.jets.per_jet if raw_factor_prefix(name) is not None]
+        names = sorted(self.jets.per_jet.keys() & {*per_jet, *variables})
+        wanted = [rule.axis_columns for rule in self.rules]
+        columns = stored_axis(self.jets).shape[1] if None in variables or set(wanted) - {0} else 0
+        use: AxisUse = "exact" if None in wanted else "fitted"
+        if use == "exact" and not self._knows_fields and self.jets.constituents.has_momenta:
+            use = "optional"
+        return Inputs(collections, [AXIS] * (columns > 0) + names, columns, use)
 
     def transform(self, jets: FlatJets) -> tuple[FlatJets, Any]:
-        """The jets as they reach the network, and what DDT subtracts from its logits."""
-        X, shift = jets.to_awkward(), 0
+        """The jets as they reach the network, and what DDT subtracts from its main output."""
+        stages, shift = self._run(jets)
+        return stages[-1], shift
+
+    def _run(self, jets: FlatJets) -> tuple[list[FlatJets], Any]:
+        """The jets before and after each step."""
+        stages, shift = [jets], np.zeros(())
         for step in self.steps:
             if isinstance(step, DDTClassifier):
-                shift = shift + step.shift(X)[:, None] * step.is_signal_
+                shift = shift + step.shift(jets.to_awkward())[:, None] * step.is_signal_
             elif not isinstance(step, MetaClassifier):
-                X = step.transform(X)
-        return flatten_jets(X), shift
-
-    def log_probabilities(self, jets: FlatJets) -> np.ndarray:
-        """The pipeline's, in float32 whatever precision it is set to."""
-        transformed, shift = self.transform(jets)
-        return log_softmax(self.classifier._logits(transformed.to_awkward()) - shift, axis=1)
-
-    def check(self, run: Callable[[FlatJets], list[np.ndarray]]) -> None:
-        """``run`` gives an export's probabilities and logits."""
-        for name, batches in _probes.shapes(self.jets, self.max_particles).items():
-            expected = np.concatenate([self.log_probabilities(jets) for jets in batches])
-            probabilities, logits = map(np.concatenate, zip(*map(run, batches), strict=True))
-            error = np.maximum(
-                np.abs(log_softmax(logits, axis=1) - expected).max(1) / (1 - expected.min(1)),
-                np.abs(probabilities - np.exp(expected)).max(1) / (1 - expected.min(1)),
-            )
-            if not (np.mean(error > _TOLERANCE) <= _ODD_SHARE and error.max() <= _ODD_TOLERANCE):
-                raise RuntimeError(
-                    f"With {name}, the export differs from the pipeline by {error.max():.2g}, so "
-                    "no file was written. A feature function must treat each particle on its own, "
-                    "in torch, without branching on its values."
-                )
+                jets = flatten_jets(step.transform(jets))
+            stages.append(jets)
+        return stages, shift

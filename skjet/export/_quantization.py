@@ -9,22 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skjet._jets import flatten_jets
+from skjet._jets import FlatJets, flatten_jets
+from skjet._jets.stream import FileBackedJets
 from skjet._utils.optional import import_optional
-from skjet.export._losses import rejection_changes, working_point_changes
+from skjet.export._costs import ClassifierCosts, RegressorCosts, task_shifts
 from skjet.export._onnx import checked_model, write_together
 from skjet.export._plan import Plan
 from skjet.export._quiet import quiet
 from skjet.export._runtime import METADATA_KEY, OnnxTagger
 from skjet.export._tracing import check_operators
-from skjet.meta import WorkingPointClassifier
-from skjet.meta._base import Labelled
-from skjet.metrics import tagging_report
-from skjet.metrics._discriminant import logarithms
 
 _CALIBRATION_JETS = 256
 _MIN_INPUTS = 32  # of a layer; narrower ones cost little, and include those on the raw features
-_HEAD = ("network.tagger.hidden.", "network.tagger.output.")
+_HEAD = tuple(f"network.tagger.{part}." for part in ("hidden", "output", "heads", "extensions"))
 
 
 def to_int8(
@@ -36,6 +33,7 @@ def to_int8(
     *,
     max_auc_loss: float = 0.002,
     max_relative_loss: float = 0.05,
+    max_task_shift: float = 0.1,
     opset: int = 18,
     **report_options: Any,
 ) -> pd.DataFrame:
@@ -48,10 +46,14 @@ def to_int8(
     X, y, sample_weight
         Test jets like those that the file will get. Some of them calibrate the ranges.
     max_auc_loss : float, default=0.002
-        If the AUC falls by more, this raises and writes nothing.
+        If a classifier's AUC falls by more, this raises and writes nothing.
     max_relative_loss : float, default=0.05
         Likewise if a rejection of the report, or the efficiency or rejection at a working point,
-        falls by more than this share, and by more than chance on these jets explains.
+        falls by more than this share, and by more than chance on these jets explains; or if a
+        regressor's mean absolute error, or the pinball loss of a quantile, rises by more.
+    max_task_shift : float, default=0.1
+        Likewise if a result of one of ``tasks`` moves, in the root mean square, by more than this
+        share of its spread. That needs no targets.
     opset : int, default=18
     **report_options
         ``signal``, ``background`` and ``signal_efficiency``, for
@@ -60,56 +62,47 @@ def to_int8(
     Returns
     -------
     report : DataFrame
-        That report for ``float32`` and ``int8``, with the rates at any working points.
+        For ``float32`` and ``int8``: that report with the rates at any working points, or a
+        regressor's errors; and the shifts of any tasks.
     """
     if not 0 <= max_relative_loss <= 1:
         raise ValueError(f"max_relative_loss must be a share in [0, 1]; got {max_relative_loss!r}.")
-    jets = Labelled.checked(X, y, sample_weight)
-    plan = Plan(pipeline, jets.X)
-    points = [step for step in plan.steps if isinstance(step, WorkingPointClassifier)]
-    if points and not report_options.keys() & {"signal", "background"}:
-        report_options["signal"], report_options["background"] = points[0].discriminant_
-
-    classes, scores = plan.classifier.classes_, []
-
-    def evaluate(probabilities: np.ndarray) -> tuple[pd.Series, dict[str, dict[str, float]]]:
-        scores.append(logarithms(probabilities, classes))
-        options = {"classes": classes} | report_options
-        row = tagging_report({"": probabilities}, None, jets.y, jets.weight, **options).iloc[0]
-        rates: dict[str, dict[str, float]] = {}
-        for step in points[::-1]:
-            rates |= step._rates(jets, scores[-1])
-        named = {f"{name}_{kind}": x for name, point in rates.items() for kind, x in point.items()}
-        return pd.concat([row, pd.Series(named, dtype=float)]), rates
-
-    before, _ = evaluate(pipeline.predict_proba(jets.X))
-    rows = np.random.default_rng(0).permutation(len(jets.y))[:_CALIBRATION_JETS]
-    model = _quantized(checked_model(plan, opset), jets.take(rows).X)
+    plan = Plan(pipeline, X)
+    costs: ClassifierCosts | RegressorCosts
+    if hasattr(plan.estimator, "classes_"):
+        costs = ClassifierCosts(plan, X, y, sample_weight, max_auc_loss, report_options)
+    else:
+        costs = RegressorCosts(X, y, sample_weight, report_options)
+    before = costs.measure(pipeline)
+    jets = costs.X if isinstance(costs.X, FileBackedJets) else flatten_jets(costs.X)
+    rows = np.random.default_rng(0).permutation(len(jets))[:_CALIBRATION_JETS]
+    some = flatten_jets(jets[rows]) if isinstance(jets, FileBackedJets) else jets.take(rows)
+    exact = checked_model(plan, opset)
+    model = _quantized(exact, some)
     check_operators(model, opset)
-    after, rates = evaluate(OnnxTagger(model.SerializeToString()).predict_proba(jets.X))
-    report = pd.DataFrame({"float32": before, "int8": after}).T
-    if not before.auc - after.auc <= max_auc_loss:
-        raise RuntimeError(
-            f"In int8 the AUC goes from {before.auc:.4f} to {after.auc:.4f}, so no file was "
-            "written. Use to_onnx, or raise max_auc_loss."
-        )
-    changes = list(rejection_changes(jets, scores, classes, report_options))
-    changes += [change for step in points for change in working_point_changes(jets, scores, step)]
-    if lost := [change for change in changes if change.exceeds(max_relative_loss)]:
-        losses = ", and ".join(f"{c.name} from {c.before:.4g} to {c.after:.4g}" for c in lost)
-        raise RuntimeError(
-            f"int8 takes {losses}, so no file was written. Use to_onnx, or raise max_relative_loss."
-        )
+    rounded = OnnxTagger(model.SerializeToString())
+    report = pd.DataFrame({"float32": before, "int8": costs.measure(rounded)}).T
+    costs.check(report, max_relative_loss)
+    if len(plan.heads) > 1:
+        names = [name for head in plan.heads[1:] for name in head.output_names]
+        shifts = task_shifts(OnnxTagger(exact.SerializeToString()), rounded, jets, names)
+        for name, shift in shifts.items():
+            report[f"{name}_shift"] = [0.0, shift]
+            if not shift <= max_task_shift:
+                raise RuntimeError(
+                    f"int8 moves {name!r} by {shift:.2g} of its spread, so no file was written. "
+                    "Use to_onnx, or raise max_task_shift."
+                )
     (entry,) = (entry for entry in model.metadata_props if entry.key == METADATA_KEY)
     metadata = json.loads(entry.value)
-    for name, point in rates.items():
+    for name, point in costs.rates.items():
         metadata["working_points"][name] |= point
     entry.value = json.dumps(metadata)
     write_together({Path(path): model.SerializeToString()})
     return report
 
 
-def _quantized(model: Any, X: Any) -> Any:
+def _quantized(model: Any, jets: FlatJets) -> Any:
     onnx, tools = (import_optional(name, "onnx") for name in ("onnx", "onnxruntime.quantization"))
     layers = _large_layers(model.graph)
     if not layers:
@@ -117,8 +110,8 @@ def _quantized(model: Any, X: Any) -> Any:
     outputs = {node.output[0] for node in layers}
     # Clipping to unsigned bytes does a ReLU's work.
     relus = [n for n in model.graph.node if n.op_type == "Relu" and n.input[0] in outputs]
-    exported, jets = OnnxTagger(model.SerializeToString()), flatten_jets(X)
-    feeds = (exported._feeds(jets.take(np.array([row]))) for row in range(len(jets)))
+    inputs = OnnxTagger(model.SerializeToString())._inputs
+    feeds = (inputs.feeds(jets.take(np.array([row]))) for row in range(len(jets)))
 
     class Reader(tools.CalibrationDataReader):  # type: ignore[name-defined]
         def get_next(self) -> dict | None:

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
+from skjet.nn.padded import PaddedPacking
 from skjet.nn.per_collection import FeatureCounts
 
 
@@ -39,6 +40,8 @@ class PaddedModule(Backbone):
         features, mask = (
             self._together(groups) for groups in (packing.pad(_features(batch)), packing.masks)
         )
+        if isinstance(packing, PaddedPacking) and len(batch.collections) > 1:
+            features, mask = _without_gaps(features, packing)
         # A mean or a softmax over no particles is NaN, so an empty jet gets one blank particle.
         blank = (packing.counts == 0)[:, None] & (
             torch.arange(mask.shape[1], device=mask.device) == 0
@@ -53,6 +56,13 @@ class PaddedModule(Backbone):
         return torch.cat(
             [F.pad(x, (0, 0) * (x.ndim - 2) + (0, slots - x.shape[1])) for x in groups]
         )
+
+
+def _without_gaps(features: Tensor, packing: PaddedPacking) -> tuple[Tensor, Tensor]:
+    """An export joins the collections' slots, but a module may count on particles coming first."""
+    places = packing.split(packing.positions)[0]
+    moved = features.scatter(1, places[..., None].expand_as(features), features)
+    return moved, torch.arange(places.shape[1]) < packing.counts[:, None]
 
 
 def _features(batch: JetBatch) -> Tensor:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skjet._archive.state import PlainState
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.axis import describe_fields, stored_axis
+from skjet._jets.convert import open_collection
 from skjet._jets.flat import COLLECTION
 from skjet._jets.scale import PtRange
 from skjet._jets.stream import FileBackedJets, Jets, on_sample
@@ -53,7 +54,8 @@ class JetTransformer(PlainState, TransformerMixin, BaseEstimator, ABC):
         self._validate_params()
         fitted = copy.copy(self)
         fitted._fit(jets)
-        fitted.fields_in_ = on_sample(jets, describe_fields)
+        own = getattr(self, "collection", COLLECTION)
+        fitted.fields_in_ = on_sample(jets, lambda x: describe_fields(open_collection(x, own)))
         if self._gives_table():
             fitted.pt_range_ = PtRange.of(jets)
         return fitted

@@ -1,7 +1,9 @@
 """The kept particles of a collection and their jet's axis, chunk by chunk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -21,6 +23,7 @@ from skjet._jets.flat import (
 )
 from skjet._jets.order import hardest_first
 from skjet._jets.schema import INPUT_POSITION, input_count_field
+from skjet._utils.limits import MAX_PARTICLES
 from skjet.physics import P4
 from skjet.physics.features import Particles
 from skjet.preprocessing._variables import jet_axis, particle_variables
@@ -32,7 +35,11 @@ _OWN_AXIS = " To use the sum instead, pass jet_axis='constituents'."
 
 @dataclass(frozen=True)
 class Rule:
-    """Which particles a transformer takes, and from where it measures them."""
+    """Which particles a transformer takes, and from where it measures them.
+
+    Particles fall by :meth:`sort_key`, and among equal ones rise by each of :meth:`tie_breakers`.
+    Then the first :meth:`kept` stay. :func:`select` does so in memory, and an export on its slots.
+    """
 
     collection: str = COLLECTION
     max_particles: int | None = None
@@ -42,6 +49,24 @@ class Rule:
     key: Callable[[Particles], Tensor | None] | None = None
     #: Whether anything is measured from the jet's axis.
     has_axis: bool = True
+
+    def sort_key(self, particles: Particles) -> Tensor | None:
+        if self.key:
+            return self.key(particles)
+        if particles._has_momenta:
+            return particles.px * particles.px + particles.py * particles.py
+        return particles.pt if "pt" in particles or "px" in particles else None
+
+    @staticmethod
+    def tie_breakers(fields: Mapping[str, Any], read: Container[str]) -> list[str]:
+        """The fields that are ``read`` decide before the others, which an export does not have."""
+        momenta = P4[::-1] if all(name in fields for name in P4) else ()
+        others = {name for name, x in fields.items() if x.ndim == 1} - {*momenta, INPUT_POSITION}
+        return [*momenta, *sorted(others, key=lambda name: (name in read, name), reverse=True)]
+
+    def kept(self, counts: Any) -> Any:
+        """For counts in NumPy or torch."""
+        return counts.clip(max=self.max_particles or MAX_PARTICLES)
 
 
 @dataclass
@@ -108,23 +133,26 @@ class Selection:
         return torch.from_numpy(values.astype(np.int64 if name == "pdgId" else np.float32))
 
 
-def select(jets: FlatJets, rule: Rule) -> Iterator[Selection]:
-    stored = stored_axis(jets, rule.axis_columns)
-    for rows in chunk_slices(jets.collections[rule.collection].offsets, _CHUNK):
-        chunk = jets.take(np.arange(rows.start, rows.stop))
-        particles = chunk.collections[rule.collection]
-        summed = summed_axis(chunk) if rule.has_axis and chunk.constituents.has_momenta else None
-        # A jet without particles may have anything stored.
-        given = np.where((particles.counts > 0)[:, None], stored[rows], 0)
-        whole = Selection(chunk, particles, rows.start, given, summed)
-        _check_axis(whole)
-        order = _order(whole, rule)
-        offsets = offsets_from(_kept_counts(particles.counts, rule.max_particles))
+def select(
+    jets: FlatJets, rule: Rule, compute: Callable[[Selection], Any] | None = None
+) -> Iterator[Selection]:
+    """``compute`` is what will be done with each selection, and so shows which fields count."""
+    for whole in _checked_chunks(jets, rule):
+        particles = whole.particles
+        order = _order(whole, rule, partial(_tie_breakers, whole, rule, compute))
+        offsets = offsets_from(rule.kept(particles.counts))
         fields = {name: values.take(order, axis=0) for name, values in particles.fields.items()}
         if INPUT_POSITION not in fields:
             starts = np.repeat(particles.offsets[:-1], np.diff(offsets))
             fields[INPUT_POSITION] = (order - starts).astype(np.int16)
         yield replace(whole, particles=Collection(offsets, fields))
+
+
+def check_values(jets: FlatJets, rule: Rule, fields: Container[str]) -> None:
+    """Refuse the momenta, axes and PDG ids that a transformer with this rule would refuse."""
+    for whole in _checked_chunks(jets, rule):
+        if "pdgId" in fields:
+            whole.variables()["pdgId"]
 
 
 def add_fields(
@@ -135,7 +163,7 @@ def add_fields(
 ) -> FlatJets:
     """The selected particles with new fields. A list of tensors becomes one field of vectors."""
     before = jets.collections[rule.collection]
-    offsets = offsets_from(_kept_counts(before.counts, rule.max_particles))
+    offsets = offsets_from(rule.kept(before.counts))
     fields: dict[str, np.ndarray] = {}
     sums, read = [], set(before.schema.fields_read)
 
@@ -144,7 +172,7 @@ def add_fields(
             fields[name] = np.empty((offsets[-1], *shape), dtype)
         return fields[name]
 
-    for selection in select(jets, rule):
+    for selection in select(jets, rule, compute):
         rows = slice(
             offsets[selection.first_jet], offsets[selection.first_jet + len(selection.jets)]
         )
@@ -175,27 +203,45 @@ def add_fields(
     )
 
 
-def _order(whole: Selection, rule: Rule) -> np.ndarray:
+def _checked_chunks(jets: FlatJets, rule: Rule) -> Iterator[Selection]:
+    """With all their particles, in the given order."""
+    stored = stored_axis(jets, rule.axis_columns)
+    for rows in chunk_slices(jets.collections[rule.collection].offsets, _CHUNK):
+        chunk = jets.take(np.arange(rows.start, rows.stop))
+        particles = chunk.collections[rule.collection]
+        summed = summed_axis(chunk) if rule.has_axis and chunk.constituents.has_momenta else None
+        # A jet without particles may have anything stored.
+        given = np.where((particles.counts > 0)[:, None], stored[rows], 0)
+        whole = Selection(chunk, particles, rows.start, given, summed)
+        _check_axis(whole)
+        yield whole
+
+
+def _order(whole: Selection, rule: Rule, tie_breakers: Callable[[], list[str]]) -> np.ndarray:
     """The rows of the kept particles."""
     particles, counts = whole.particles, whole.particles.counts
-    kept = _kept_counts(counts, rule.max_particles)
     if rule.key is None and particles.has_momenta:  # the same order, several times faster
-        return hardest_first(particles.fields, counts, rule.max_particles)
-    key = (rule.key or default_key)(whole.variables())
-    if key is None:
-        return ranges(particles.offsets[:-1], kept)
+        return hardest_first(particles.fields, counts, rule.max_particles, tie_breakers)
+    kept = ranges(particles.offsets[:-1], rule.kept(counts))
+    if (key := rule.sort_key(whole.variables())) is None:
+        return kept
     whole.require_finite(key.numpy(), "The value that orders the particles", "Guard its formula.")
-    # As in hardest_first, the other fields decide ties, so that the given order does not.
-    others = [x for _, x in sorted(particles.fields.items()) if x.ndim == 1]
     jet = np.repeat(np.arange(len(counts)), counts)
     order = np.lexsort([-key.numpy(), jet])
     if ((np.diff(key.numpy()[order]) == 0) & (np.diff(jet) == 0)).any():
+        others = [particles.fields[name] for name in reversed(tie_breakers())]
         order = np.lexsort([*others, -key.numpy(), jet])
-    return order[ranges(particles.offsets[:-1], kept)]
+    return order[kept]
 
 
-def default_key(particles: Particles) -> Tensor | None:
-    return particles.pt if "pt" in particles or "px" in particles else None
+def _tie_breakers(
+    whole: Selection, rule: Rule, compute: Callable[[Selection], Any] | None
+) -> list[str]:
+    particles = whole.particles
+    if compute:  # on no particles, only to see what it reads
+        fields = {name: values[:0] for name, values in particles.fields.items()}
+        compute(replace(whole, particles=Collection(np.zeros_like(particles.offsets), fields)))
+    return rule.tie_breakers(particles.fields, {*particles.schema.fields_read, *whole.fields_read})
 
 
 def _interleave(columns: list[np.ndarray], out: np.ndarray) -> None:
@@ -203,10 +249,6 @@ def _interleave(columns: list[np.ndarray], out: np.ndarray) -> None:
         rows = slice(start, start + _ROWS_IN_CACHE)
         for i, column in enumerate(columns):
             out[rows, i] = column[rows]
-
-
-def _kept_counts(counts: np.ndarray, max_particles: int | None) -> np.ndarray:
-    return counts if max_particles is None else np.minimum(counts, max_particles)
 
 
 def _check_axis(whole: Selection) -> None:

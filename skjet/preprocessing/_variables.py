@@ -21,6 +21,8 @@ def jet_axis(
 
     Where there is neither, fields such as ``jet_pt`` give what they can.
     """
+    if summed is not None and stored.shape[1] in (0, 4):
+        return Particles.of(stored if stored.shape[1] else summed)
     if summed is not None:
         return Particles.of(torch.cat([stored, summed[:, stored.shape[1] :]], dim=1))
     if stored.shape[1]:

@@ -99,6 +99,8 @@ class JetTask(Task):
     _: KW_ONLY
     head: int | Sequence[int] = (128,)
 
+    #: As the main task, the name under which an export also gives ``output`` itself.
+    _raw_name: ClassVar[str | None] = None
     _parameter_constraints: ClassVar[dict] = Task._parameter_constraints | {
         "head": [Integral, "array-like"]
     }

@@ -32,6 +32,7 @@ class ClassificationTask(JetTask):
     _: KW_ONLY
     class_weight: dict | str | None = None
 
+    _raw_name: ClassVar[str | None] = "logits"
     _parameter_constraints: ClassVar[dict] = JetTask._parameter_constraints | {
         "target": [str, None],
         "class_weight": [dict, StrOptions({"balanced"}), None],

@@ -96,7 +96,7 @@ def test_losses_at_cuts_are_refused_unless_they_are_chance(
         odds += 2 if fault.endswith("rise") else -2
     # The file's scores are replaced by these, in which the loss is known.
     monkeypatch.setattr(_quantization, "checked_model", lambda plan, opset: onnx.load(graph))
-    monkeypatch.setattr(_quantization, "_quantized", lambda model, X: model)
+    monkeypatch.setattr(_quantization, "_quantized", lambda model, jets: model)
     monkeypatch.setattr(_quantization, "OnnxTagger", lambda model: rounded)
     rounded = SimpleNamespace(predict_proba=lambda X: expit(np.c_[-odds, odds]))
     arguments, options = (cut_tagger, tmp_path / "f", X, y), {"signal_efficiency": 0.8}
