@@ -1,6 +1,7 @@
 """Jets with the fields that a fit saw, for an export that is given none."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import awkward as ak
@@ -46,7 +47,8 @@ def jets_for(chain: list[Any], transform: Callable[[FlatJets], Any]) -> FlatJets
     vectors = {
         field: component
         for step in chain
-        for field, component in zip(getattr(step, "vectors", None) or (), P4, strict=False)
+        if isinstance(step, JetConstituentFeaturizer) and step.vectors
+        for field, component in zip(step.vectors, P4, strict=True)
     }
     rng, first_error = np.random.default_rng(0), None
     for attempt in range(_ATTEMPTS):
@@ -92,9 +94,11 @@ def _names_in(text: str) -> list[str]:
 def _collection(
     real: Collection, name: str, fields: list[str], draw: Callable, vectors: dict[str, str]
 ) -> Collection:
-    if name != COLLECTION:  # a few of the particles, but not the constituents' first
+    if name != COLLECTION:  # a few of the particles, moved so that they are nobody's twins
         position = ranges(np.zeros_like(real.counts), real.counts)
         real = real.keep_particles((position % 3 == 1) & (position < 24))
+        turned = np.complex64(np.exp(0.03j)) * (real.fields["px"] + 1j * real.fields["py"])
+        real = replace(real, fields=real.fields | {"px": turned.real, "py": turned.imag})
     known = Particles(real.fields, lambda field: torch.tensor(real.fields[field]))
     size, values = int(real.offsets[-1]), {}
     for field in fields:

@@ -18,6 +18,7 @@ from tests.helpers import data_file, shuffled, with_extras
 def jets(X):
     jets = with_extras(X)
     jets["constituents"] = shuffled(jets.constituents)
+    jets["sv", "px"] = jets.sv.px * 0.98  # or each would be as near a neighbour as its original
     return jets
 
 

@@ -82,7 +82,7 @@ def assert_same_results(found, expected):
 
 def test_predict_tasks_equals_the_pipeline_s(tagger, exported, jets, tmp_path):
     expected = skjet.predict_tasks(tagger, jets)
-    assert ak.max(expected["groups"].vertex) > 0
+    assert set(ak.drop_none(ak.flatten(expected["groups"].vertex)).tolist()) >= {-1, 0}
     bare = ak.zip({n: jets[n][["px", "py", "pz", "E"]] for n in ("constituents", "sv")}, 1)
     assert_same_results(exported[0].predict_tasks(bare), expected)
     ak.to_parquet(bare, tmp_path / "jets.parquet", row_group_size=40)
