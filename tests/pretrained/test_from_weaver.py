@@ -59,6 +59,12 @@ def test_published_particlenet_gives_weavers_probabilities_on_real_jets():
     np.testing.assert_allclose(
         from_weaver(path, "full", k=16).predict_proba(X), expected, atol=1e-4
     )
+    tagger = from_weaver(path, config=data_file("public/weaver_configs/JetClass_full.yaml"), k=16)
+    jets, _ = skjet.io.read_jets(data_file("public/JetClassII_example.parquet"), inputs_of=tagger)
+    assert tagger.classes_.tolist() == sorted(f"label_{name}" for name in JETCLASS_CLASSES)
+    np.testing.assert_allclose(
+        tagger.predict_proba(jets), expected[:, np.argsort(JETCLASS_CLASSES)], atol=1e-4
+    )
 
 
 def test_published_particlenet_tags_tops():
