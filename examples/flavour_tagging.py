@@ -4,9 +4,10 @@ Flavour tagging with GN2 and its auxiliary tasks
 
 Train a small GN2 on simulated b, c and light jets, with and without the tasks of naming each
 track's origin and of finding the vertices. The detector is a toy, so the figures say nothing of a
-real one. This needs the ``pythia`` extra, and takes about a quarter of an hour on one core.
+real one. This needs the ``pythia`` extra, and takes some minutes on one core.
 """
 
+import awkward as ak
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.pipeline import make_pipeline
@@ -54,7 +55,9 @@ print(
 )
 print(metrics.vertex_finding(tracks.vertex, results["vertices"].vertex))
 
-jet = np.flatnonzero(y_test == "b")[0]
+# %%
+# A good case: the first b jet in which three vertices were found. In many, close ones merge.
+jet = np.flatnonzero((y_test == "b") & ak.any(results["vertices"].vertex == 2, axis=1))[0]
 positions = skjet.JetConstituentFeaturizer(order=None).transform(X_test[jet : jet + 1])
 delta_eta, delta_phi = positions.constituents.points[0].to_numpy().T
 found = results["vertices"].vertex[jet]

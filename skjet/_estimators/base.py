@@ -203,7 +203,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         with private_random_state(run.seed, settings.device):
             module, with_heads = self._build_with_heads(spec, main, tasks)
             if source:
-                fine_tuning.inherit_weights(module, main, with_heads, source)
+                fine_tuning.inherit_weights(module, main, with_heads, source, training.inputs)
                 module.n_pretrained_extensions = (
                     self.module_.n_pretrained_extensions if warm else len(source.inputs.stages) - 1
                 )

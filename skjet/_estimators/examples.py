@@ -68,6 +68,13 @@ def make_examples(
     return Examples(inputs, np.flatnonzero(given.weight), y, given.weight, main.strata(y), targets)
 
 
+def spread_out(inputs: InputRows, count: int) -> Examples:
+    """In memory, up to ``count`` jets from all over the inputs."""
+    rows = np.unique(np.linspace(0, len(inputs) - 1, count).astype(np.int64))
+    (_, few), *_ = inputs.in_order(replace(Examples.unlabelled(inputs), rows=rows))
+    return few
+
+
 def split_examples(
     training: Examples,
     valid: Examples | None,

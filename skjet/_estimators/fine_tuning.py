@@ -2,16 +2,21 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import torch
+from torch import nn
 
+from skjet._estimators.examples import spread_out
 from skjet._fitted.network import FittedNetwork
 from skjet._fitted.reading import read_network
+from skjet._training.data import InputRows
 from skjet._weaver import PUBLISHED, published_network
 from skjet.nn.tagger import Tagger
-from skjet.tasks import Task
+from skjet.tasks import RegressionTask, Task
 
+_PROBING_JETS = 64
 # These may differ: they change only the training, or are checked with the inputs.
 _FREE = ("dropout", "stochastic_depth", "jet_features")
 
@@ -38,20 +43,40 @@ def check_architecture(now: Mapping[str, Any], before: Mapping[str, Any], whose:
 
 
 def inherit_weights(
-    module: Tagger, main: Task, with_heads: Mapping[str, Task], source: FittedNetwork
+    module: Tagger,
+    main: Task,
+    with_heads: Mapping[str, Task],
+    source: FittedNetwork,
+    inputs: InputRows,
 ) -> None:
     """Copy all weights, and those of each output that goes on with the same task."""
-    renamed: dict[str, str | None] = {} if _continues(main, source.task) else {"output.": None}
+    continued = {0: source.task} if _continues(main, source.task) else {}
+    renamed: dict[str, str | None] = {} if continued else {"output.": None}
     for place, (name, earlier) in enumerate(source.tasks.items()):
         task = with_heads.get(name)
-        alike = task is not None and _continues(task, earlier, "target", "head", "collection")
-        renamed[f"heads.{place}."] = f"heads.{list(with_heads).index(name)}." if alike else None
+        renamed[f"heads.{place}."] = None
+        if task is not None and _continues(task, earlier, "target", "head", "collection"):
+            renamed[f"heads.{place}."] = f"heads.{(head := list(with_heads).index(name))}."
+            continued[1 + head] = earlier
     state = module.state_dict()
     for name, weight in source.weights.items():
         prefix = next((prefix for prefix in renamed if name.startswith(prefix)), "")
         if (new := renamed.get(prefix, "")) is not None:
             state[new + name.removeprefix(prefix)] = weight
     module.load_state_dict(state)
+    for place, earlier in continued.items():
+        task = [main, *with_heads.values()][place]
+        if isinstance(task, RegressionTask) and earlier.is_unscaled and not task.is_unscaled:
+            _scale_output(module, place, task, inputs)
+
+
+@torch.no_grad()
+def _scale_output(module: Tagger, place: int, task: RegressionTask, inputs: InputRows) -> None:
+    """An imported regression does not say what it predicts, but its values on these jets do."""
+    few = spread_out(inputs, _PROBING_JETS)
+    outputs = module.eval()(few.inputs.take(few.rows, torch.device("cpu")))
+    layer = cast(nn.Linear, [module, *module.heads][place].output)
+    task.take_over(layer, outputs[place] if module.heads else outputs)
 
 
 def _continues(task: Task, earlier: Any, *params: str) -> bool:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from skjet._estimators.classifier import NetworkClassifier
+from skjet._estimators.examples import spread_out
 from skjet._estimators.inputs import Needs
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
@@ -91,9 +92,7 @@ class _Module(JetNetwork):
         return private_random_state(0, torch.device("cpu"))
 
     def _check_module(self, module: Tagger, inputs: InputRows) -> None:
-        rows = np.unique(np.linspace(0, len(inputs) - 1, _CHECKED_JETS).astype(np.int64))
-        windows = inputs.in_order(replace(Examples.unlabelled(inputs), rows=rows))
-        (_, few), *_ = windows
+        few = spread_out(inputs, _CHECKED_JETS)
         with torch.no_grad(), torch.random.fork_rng([]):
             _check_jets_stand_alone(_shaken(module), few, getattr(self.module, "__name__", "It"))
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from skjet._utils.sklearn_private import StrOptions
@@ -25,6 +25,7 @@ LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
     "log_cosh": lambda error: error + F.softplus(-2 * error) - math.log(2),
 }
 _MAX_STRATA, _JETS_PER_STRATUM = 8, 200
+_FAR_OFF = 4  # spreads of the target
 _MIN_JETS_BEYOND = 5  # a quantile, for the validation jets to say where it lies
 
 
@@ -70,7 +71,7 @@ class RegressionTask(JetTask):
         """The fitted task of a network that was trained elsewhere, on unscaled targets."""
         task = cls(**params)
         task.centre_, task.spread_ = np.zeros(shape), np.ones(shape)
-        task.known_share_ = 1.0
+        task.known_share_, task.shifts_ = 1.0, np.zeros((*shape, 0))
         return task
 
     @property
@@ -141,16 +142,29 @@ class RegressionTask(JetTask):
         return np.searchsorted(edges, first).astype(np.int8)
 
     def continue_from(self, earlier: Self) -> bool:
-        """Only if the earlier targets were much like these, or are unknown. Their scaling stays."""
+        """Only if the earlier targets were much like these, whose scaling then stays."""
         if not self.has_outputs_of(earlier):
             return False
-        if not earlier.centre_.any() and (earlier.spread_ == 1).all():  # see in_own_units
-            self.centre_, self.spread_ = earlier.centre_, earlier.spread_
-            return True
+        if earlier.is_unscaled:
+            return True  # until take_over has seen its values
         near = np.abs(self.centre_ - earlier.centre_) <= 2 * earlier.spread_
         if alike := bool((near & (np.abs(np.log2(self.spread_ / earlier.spread_)) <= 2)).all()):
             self.centre_, self.spread_ = earlier.centre_, earlier.spread_
         return alike
+
+    @property
+    def is_unscaled(self) -> bool:
+        """Whether it is as :meth:`in_own_units` makes it."""
+        return not (len(self.quantiles) or self.centre_.any() or (self.spread_ != 1).any())
+
+    def take_over(self, layer: nn.Linear, values: Tensor) -> None:
+        """Scale a layer that gives these unscaled values, or renew it if they are far off."""
+        centre, spread = (constant(x.ravel(), values) for x in (self.centre_, self.spread_))
+        if (((values - centre) / spread).abs().median(0).values > _FAR_OFF).any():
+            layer.reset_parameters()
+        else:
+            layer.weight.div_(spread[:, None])
+            layer.bias.sub_(centre).div_(spread)
 
     def has_outputs_of(self, other: Self) -> bool:
         return (self.centre_.shape, *self.quantiles) == (other.centre_.shape, *other.quantiles)

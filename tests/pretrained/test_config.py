@@ -187,6 +187,17 @@ def test_what_the_outputs_are(write, names, n_outputs, arguments, classes, tasks
     assert list(net.tasks_) == tasks
 
 
+def test_an_imported_regression_is_kept_only_for_targets_like_its_values(write):
+    described = description(["mass"])
+    state = randomize(ParticleNetTagger(3, 3, 1, **BLOCKS)).state_dict()
+    source = from_weaver(state, config=write(described), k=16, targets="mass")
+    X = as_jets(random_columns(described))
+    values, noise = source.predict(X), np.linspace(-1, 1, len(X))
+    untrained = clone(source).set_params(net__lr=1e-12, net__max_epochs=1, net__pretrained=source)
+    np.testing.assert_allclose(untrained.fit(X, values + noise).predict(X), values, atol=1e-4)
+    np.testing.assert_allclose(untrained.fit(X, 1e5 + noise).predict(X), 1e5, atol=100)
+
+
 @pytest.mark.parametrize(
     ("network", "options", "message"),
     [
