@@ -5,21 +5,20 @@ Vectors are ``(tokens, 4, channels)`` and scalars ``(tokens, channels)``.
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from skjet.nn import ops
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
 from skjet.nn.layers import Linear
+from skjet.nn.ops.reference.lorentz import inverse_rms, lorentz_gate, lorentz_heads
 from skjet.nn.packing import Packing, without_autocast
 from skjet.nn.per_collection import FeatureCounts, by_collection
 from skjet.nn.tokens import FourVector, count_columns, with_tokens, without_tokens
-from skjet.physics.lorentz import boost_toward_rest, flip_space, minkowski
+from skjet.physics.lorentz import boost_toward_rest
 
 _CLASS_TOKEN: FourVector = (0, 0, 0, 0)
 _REFERENCES: list[FourVector] = [(0, 0, 1, 1), (0, 0, -1, 1), (0, 0, 0, 1)]  # beams and time
 _UNIT = 20.0  # GeV
-_NORM_EPS = 0.01
 _MLP_RATIO = 2
 
 Channels = tuple[int, int]  # vectors, scalars
@@ -46,19 +45,13 @@ class _Mix(nn.Module):
         return self.vectors(v.flatten(0, 1)).unflatten(0, (-1, 4)), self.scalars(s)
 
 
-def _inverse_rms(v: Tensor, s: Tensor, dim: int) -> Tensor:
-    """Over the channels along ``dim`` of the scalars, with |v·v| as a vector's square."""
-    total = minkowski(v, v, 1).abs().sum(dim, keepdim=True) + s.square().sum(dim, keepdim=True)
-    return torch.rsqrt(total / (v.shape[dim + 1] + s.shape[dim]) + _NORM_EPS)
-
-
 class _Norm(nn.Module):
     def __init__(self, channels: Channels) -> None:
         super().__init__()
         self.vectors, self.scalars = (nn.Parameter(torch.ones(n)) for n in channels)
 
     def forward(self, v: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
-        scale = _inverse_rms(v, s, 1)
+        scale = inverse_rms(v, s, 1)
         return v * (scale * self.vectors)[:, None], s * (scale * self.scalars)
 
 
@@ -80,21 +73,14 @@ class _Block(nn.Module):
         if last:
             v, s = v[packing.starts], s[packing.starts]
         v, s = v + dv, s + ds
-        v_parts, s_parts = self.gated(*self.mlp_norm(v, s))
-        (v_value, left, right), (s_value, s_gate) = v_parts.chunk(3, -1), s_parts.chunk(2, -1)
-        v_gate = torch.sigmoid(0.5 * minkowski(left, right, 1))
-        dv, ds = self.mlp_output(
-            v_value * v_gate[:, None], s_value * F.gelu(s_gate, approximate="tanh")
-        )
+        dv, ds = self.mlp_output(*lorentz_gate(*self.gated(*self.mlp_norm(v, s))))
         return v + dv, s + ds
 
     def _attend(self, v: Tensor, s: Tensor, packing: Packing, last: bool) -> tuple[Tensor, Tensor]:
-        v, s = (x.unflatten(-1, (3 * self.heads, -1)) for x in self.qkv(v, s))
-        scale = _inverse_rms(v, s, 2)
-        v = torch.cat([flip_space(v[:, :, : self.heads], 1), v[:, :, self.heads :]], dim=2)
-        rows = torch.cat([v.transpose(1, 2).flatten(2), s], dim=2) * scale  # (tokens, 3·heads, d)
-        result = ops.attention(rows.unflatten(1, (3, self.heads)), packing, first_only=last)
-        v, s = result.split([4 * v.shape[-1], s.shape[-1]], dim=-1)
+        v, s = self.qkv(v, s)
+        result = ops.attention(lorentz_heads(v, s, self.heads), packing, first_only=last)
+        n_v, n_s = (x.shape[-1] // (3 * self.heads) for x in (v, s))
+        v, s = result.split([4 * n_v, n_s], dim=-1)
         return v.unflatten(-1, (4, -1)).transpose(1, 2).flatten(2), s.flatten(1)
 
 

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from skjet.nn import BatchNorm, Packing, ops
 from skjet.nn.ops import large_jets
 from skjet.nn.ops.cpu import attention, tiled
+from skjet.nn.ops.reference import lorentz
 from skjet.nn.ops.registry import IMPLEMENTATIONS
 from skjet.nn.padded import PaddedPacking
 from skjet.physics import P4
@@ -164,6 +165,15 @@ def class_attention(jets):
     return ops.class_attention(*arguments, jets.packing)
 
 
+def lorentz_heads(jets):
+    return lorentz.lorentz_heads(jets.particles(4, 18), jets.particles(30), 2)[jets.present]
+
+
+def lorentz_gate(jets):
+    v, s = lorentz.lorentz_gate(jets.particles(4, 15), jets.particles(14))
+    return torch.cat([v.flatten(1), s], dim=1)[jets.present]
+
+
 def apply_stack(jets, activations, training):
     stack = jets.stack([4, 32, 12], activations, training)
     return ops.apply_stack(jets.particles(4), stack)[jets.present]
@@ -222,6 +232,8 @@ CASES = {
         {"width": 18, "heads": 3, "biased": True},
     ),
     "class_attention": variants(class_attention, {}),
+    "lorentz_heads": variants(lorentz_heads, {}),
+    "lorentz_gate": variants(lorentz_gate, {}),
     "apply_stack": in_both_modes(
         apply_stack,
         {"activations": ["none", "gelu", "gelu"]},

@@ -14,6 +14,7 @@ import skjet.nn.ops.export
 import skjet.nn.ops.gpu.attention
 import skjet.nn.ops.gpu.class_attention
 import skjet.nn.ops.gpu.feed_forward
+import skjet.nn.ops.gpu.lorentz
 import skjet.nn.ops.gpu.neighbors
 import skjet.nn.ops.gpu.pairs
 import skjet.nn.ops.gpu.segments
