@@ -12,7 +12,7 @@ from triton.compiler import ASTSource
 
 from skjet.nn.ops.gpu import launch
 
-#: Bytes for one block, by compute capability. 86 is the least of those from 80 on.
+#: Bytes for one block, by compute capability. Code for 80 must fit 86 and 89 too, which have less.
 SHARED_MEMORY = {70: 96 << 10, 75: 64 << 10, 80: 99 << 10, 90: 227 << 10}
 _TYPES = {
     torch.float64: "*fp64",

@@ -7,14 +7,19 @@ import pytest
 import torch
 from torch import nn
 
-from skjet.nn import BatchNorm, CollectionBatch, JetBatch, Packing, ops
+from skjet.nn import BatchNorm, CollectionBatch, JetBatch, Packing, PairEmbedding, ops
 from skjet.nn.ops.gpu import launch, trial
+from skjet.nn.packing import constant
 from tests.conftest import needs_cuda
 from tests.nn.backbones import BACKBONES, RandomJets, make_backbone
 from tests.nn.kernels import using_kernels
 
 RAGGED = {"pf": [5, 0, 19, 1], "sv": [2, 0, 1, 0]}
 NETWORKS = sorted({*BACKBONES} - {"pcnn", "part_plain"})
+needs_ampere = pytest.mark.skipif(
+    torch.cuda.is_available() and not launch.has_tensor_cores(torch.device("cuda")),
+    reason="older GPUs have neither bfloat16 nor the kernels for stacks",
+)
 
 
 def batch_on(device, counts=RAGGED, compiled=False):
@@ -48,8 +53,14 @@ def relative_error(found, expected):
     return (found - expected).norm() / expected.norm()
 
 
-@pytest.mark.parametrize("name", NETWORKS)
-def test_a_network_trains_through_the_kernels_as_through_the_references(name, kernel_device):
+@pytest.mark.parametrize("name", [*NETWORKS, "particlenet on a T4", "part on a T4"])
+def test_a_network_trains_through_the_kernels_as_through_the_references(
+    name, kernel_device, monkeypatch
+):
+    name, _, older_gpu = name.partition(" on ")
+    if older_gpu:
+        monkeypatch.setattr(launch, "has_tensor_cores", lambda _: False)
+
     def trained(network, batch):
         start, optimizer = flat(network.parameters()), torch.optim.SGD(network.parameters(), 1e-3)
         for _ in range(2):
@@ -64,14 +75,14 @@ def test_a_network_trains_through_the_kernels_as_through_the_references(name, ke
     with using_kernels(kernel_device) as launched:
         found = trained(make_backbone(name).to(kernel_device), batch_on(kernel_device))
     assert launched
+    assert not (older_gpu and "stacks.layer" in launched)
     assert relative_error(found[0], expected[0]) < 1e-2
     assert relative_error(found[1], expected[1]) < 1e-3
 
 
 @pytest.mark.parametrize("name", ["particlenet", "part", "lorentznet"])
+@needs_ampere
 def test_bfloat16_passes_its_trials_and_stays_near_float32(name, kernel_device):
-    if kernel_device == "cuda" and not launch.has_tensor_cores(torch.device("cuda")):
-        pytest.skip("this GPU has no bfloat16")
     network, batch = make_backbone(name).to(kernel_device), batch_on(kernel_device)
     expected = gradient(make_backbone(name), batch_on("cpu"))
     with using_kernels(kernel_device), torch.autocast(kernel_device, torch.bfloat16):
@@ -80,6 +91,15 @@ def test_bfloat16_passes_its_trials_and_stays_near_float32(name, kernel_device):
         found = flat([loss, *torch.autograd.grad(loss, [*network.parameters()], allow_unused=True)])
     assert found[0] == pytest.approx(expected[0], rel=0.05)
     assert torch.cosine_similarity(found[1:], expected[1:], dim=0) > 0.9
+
+
+@needs_ampere
+def test_the_published_pair_embedding_passes_its_trial_in_bfloat16(kernel_device):
+    """Rounding grows with depth, and its first norm's bias has a gradient of zero."""
+    embedding = PairEmbedding(4, [64, 64, 64, 8]).to(kernel_device)
+    with using_kernels(kernel_device) as launched, torch.autocast(kernel_device, torch.bfloat16):
+        embedding(batch_on(kernel_device))
+    assert "stacks.layer" in launched
 
 
 @pytest.mark.parametrize("name", ["particlenet", "part", "lorentznet", "lgatr_slim", "gn2"])
@@ -107,6 +127,7 @@ def test_with_kernels_a_network_is_one_graph_that_stays_on_the_device(name, monk
     assert "torch.ops.skjet" in graph.print_readable(False)
 
 
+@needs_ampere
 def test_a_compiled_step_holds_its_trials_while_tracing_and_has_the_same_gradient(kernel_device):
     class Both(nn.ModuleList):
         def forward(self, batch):
@@ -127,6 +148,13 @@ def test_a_compiled_step_holds_its_trials_while_tracing_and_has_the_same_gradien
     assert all(verdicts.values())
     assert "stacks.input_backward" in launched
     assert relative_error(found, expected) < 1e-3
+
+
+def test_off_the_cpu_padding_gives_the_same_groups(monkeypatch):
+    packing, x = Packing.from_counts(torch.tensor([2, 0, 1])), torch.tensor([[1.0], [2], [3]])
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    assert packing.pad(x)[0].flatten(1).tolist() == [[1, 2], [0, 0], [3, 0]]
+    assert constant([0, -1, 2], x).tolist() == [0, -1, 2]
 
 
 def test_dropout_is_seeded_new_at_each_call_and_unbiased(kernel_device):
@@ -169,6 +197,7 @@ def test_a_nan_is_not_hidden_and_neighbours_stay_within_their_jet(kernel_device)
     assert neighbors.tolist() == [[2, 1, 6], [0, 2, 6], [0, 1, 6], [4, 5, 6], [3, 5, 6], [4, 3, 6]]
 
 
+@needs_ampere
 def test_a_norm_keeps_the_variance_of_a_feature_far_from_zero(kernel_device):
     x, norm = 1e4 + torch.randn(500, 3), BatchNorm(3).to(kernel_device)
     with using_kernels(kernel_device):
@@ -185,6 +214,7 @@ def test_a_norm_keeps_the_variance_of_a_feature_far_from_zero(kernel_device):
         ("pairs.features", "disagrees", "pair features .* differs"),
     ],
 )
+@needs_ampere
 def test_a_faulty_kernel_gives_way_to_the_reference(broken, fault, message, kernel_device):
     run, calls = launch.run, []
 

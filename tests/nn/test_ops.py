@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from skjet.nn import BatchNorm, Packing, ops
 from skjet.nn.ops import large_jets
 from skjet.nn.ops.cpu import attention, tiled
+from skjet.nn.ops.gpu.launch import has_tensor_cores
 from skjet.nn.ops.reference import lorentz
 from skjet.nn.ops.registry import IMPLEMENTATIONS
 from skjet.nn.padded import PaddedPacking
@@ -310,6 +311,9 @@ def test_each_implementation_equals_the_reference(name, back_end, monkeypatch):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_each_kernel_equals_the_reference(name, kernel_device):
+    needs_ampere = name in ("apply_stack", "edge_messages", "class_attention")
+    if needs_ampere and not has_tensor_cores(torch.device(kernel_device)):
+        pytest.skip("older GPUs take the reference")
     sizes = COUNTS | {"mixed": [0, 1, 17, 128, 0, 300, 2]}
     for case in CASES[name]:
         for label, counts in sizes.items():

@@ -126,6 +126,7 @@ def _run(name: str, p: float, *tensors: Any) -> None:
         TILE_D=tile_d,
         PRECISION=launch.precision(qkv),
         num_warps=min(8, tile_d * qkv.element_size() // 32),
+        maxnreg=255,  # or the assembler may spill a few to fit more programs
     )
 
 

@@ -23,6 +23,8 @@ def class_attention(
 ) -> Tensor | None:
     if not launch.applies(x, packing) or maps is not None:
         return None
+    if not launch.has_tensor_cores(x.device):  # whole rows would spill from the registers
+        return None
     heads, width, dtype = index(queries.shape[1]), index(x.shape[1]), launch.working_dtype(x)
     shapes = (packing.n_jets, heads, width), (packing.n_jets, width), (packing.n_particles, width)
     if heads > _MAX_HEADS or width > _MAX_WIDTH or (queries.shape, token.shape, x.shape) != shapes:

@@ -65,8 +65,10 @@ class Trial:
         self, found: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float = 0.0
     ) -> None:
         tolerance = max(tolerance, _TOLERANCE[self.dtype])
+        # A gradient that cancels, as of a bias before a batch norm, has the others' rounding.
+        floor = torch.stack([b.detach().norm() for b in expected]).median() / 2 + 1e-3
         for a, b in zip(found, expected, strict=True):
-            error = (a.detach().cpu().double() - b.detach()).norm() / (b.detach().norm() + 1)
+            error = (a.detach().cpu().double() - b.detach()).norm() / (b.detach().norm() + floor)
             if not error <= tolerance:
                 raise ArithmeticError(f"it differs from its reference by {float(error):.2g}")
 
