@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from skjet.nn import BatchNorm, Packing, ops
 from skjet.nn.ops import large_jets
 from skjet.nn.ops.cpu import attention, tiled
+from skjet.nn.ops.gpu import pairs as gpu_pairs
+from skjet.nn.ops.gpu import stack_passes
 from skjet.nn.ops.gpu.launch import has_tensor_cores
 from skjet.nn.ops.reference import lorentz
 from skjet.nn.ops.registry import IMPLEMENTATIONS
@@ -310,10 +312,14 @@ def test_each_implementation_equals_the_reference(name, back_end, monkeypatch):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_each_kernel_equals_the_reference(name, kernel_device):
+def test_each_kernel_equals_the_reference(name, kernel_device, monkeypatch):
     needs_ampere = name in ("apply_stack", "edge_messages", "class_attention")
     if needs_ampere and not has_tensor_cores(torch.device(kernel_device)):
         pytest.skip("older GPUs take the reference")
+    # The interpreter's time goes by tiles. Whole networks are tested with the real ones.
+    if kernel_device == "cpu":
+        monkeypatch.setattr(stack_passes, "TILE", 256)
+        monkeypatch.setattr(gpu_pairs, "TILE", 4096)
     sizes = COUNTS | {"mixed": [0, 1, 17, 128, 0, 300, 2]}
     for case in CASES[name]:
         for label, counts in sizes.items():
