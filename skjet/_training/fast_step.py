@@ -70,7 +70,7 @@ class FastStep:
         if shape in self._recordings:
             self.n_replays += 1
             return self._recordings[shape].run(tensors, groups)
-        self._waiting[shape] = batch
+        self._waiting[shape] = sealed(batch, self.paired)  # without the indices that it will cache
         if len(self._waiting) > _MAX_WAITING:
             del self._waiting[next(iter(self._waiting))]
         return self._unrecorded(batch)
@@ -123,7 +123,7 @@ class FastStep:
         """Recorded on one batch and tried on another, at another rate, so that nothing is stale."""
         groups = self.net.optimizer_.param_groups
         try:
-            recording = self._record(copy_of(sealed(earlier, self.paired)))
+            recording = self._record(copy_of(earlier))
             with _setting(groups, "lr", [_TRIAL_RATE] * len(groups)):
                 usual = partial(self._step, self._as_run(copy_of(batch)))
                 replay = partial(recording.run, contents(batch, self.paired)[1], groups)
