@@ -184,7 +184,7 @@ class TaggerNet(NeuralNet):
                 self._call(callback, method_name, cb_kwargs) for _, callback in self.callbacks_
             ]
         finally:
-            vars(self).pop("_in_callbacks", None)
+            self.__dict__.pop("_in_callbacks", None)
         stop = any(stops)
         if self._users_callbacks and method_name in ("on_batch_end", "on_epoch_end"):
             stop = any(
