@@ -51,12 +51,16 @@ def write_files(folder, n_jets, suffix):
             ak.to_parquet(ak.Array(own), path, row_group_size=5000, compression="lz4")
 
 
-def skjet_loader(folder, features, cores):
+def skjet_loader(folder, features, cores, configured):
     """An epoch of shuffled batches, from opening the files on."""
     torch.set_num_threads(cores)
     featurizer, net = skjet.JetConstituentFeaturizer(features), skjet.ParticleNetClassifier()
+    config = skjet.WeaverConfig(write_config(folder, features))
+    read, featurizer = (
+        (config.open_jets, config.transformer()) if configured else (open_jets, featurizer)
+    )
     start, seen = time.perf_counter(), 0
-    X, y = open_jets(folder / "*")
+    X, y = read(folder / "*")
     X = featurizer.transform(X)
     inputs = net._read(X, "X", net._describe(Given(X, y, np.ones(len(y))), None), {})
     classes, sizes = np.unique(y, return_inverse=True)[1], data.batch_sizes(len(y), BATCH)
@@ -68,11 +72,8 @@ def skjet_loader(folder, features, cores):
     return seen / (time.perf_counter() - start)
 
 
-def weaver_loader(folder, features, workers, fetch_step):
-    from weaver.utils.dataset import SimpleIterDataset
-
-    logging.getLogger("weaver").setLevel(logging.ERROR)
-    torch.set_num_threads(1)
+def write_config(folder, features):
+    """The published features, as a data configuration."""
     stored = {"delta_eta": "part_deta", "delta_phi": "part_dphi"}
     variables = [
         [
@@ -89,6 +90,15 @@ def weaver_loader(folder, features, workers, fetch_step):
         "labels": {"type": "simple", "value": [f"label_{name}" for name in JETCLASS_CLASSES]},
     }
     (path := folder.with_suffix(".yaml")).write_text(yaml.safe_dump(config, sort_keys=False))
+    return path
+
+
+def weaver_loader(folder, features, workers, fetch_step):
+    from weaver.utils.dataset import SimpleIterDataset
+
+    logging.getLogger("weaver").setLevel(logging.ERROR)
+    torch.set_num_threads(1)
+    path = write_config(folder, features)
     start = time.perf_counter()
     files = {"_": sorted(map(str, folder.iterdir()))}
     dataset = SimpleIterDataset(files, str(path), fetch_step=fetch_step, name="train")
@@ -114,18 +124,26 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.loading", description=__doc__)
     parser.add_argument("--jets", type=int, default=1_000_000, help="for the speed")
     parser.add_argument("--memory-jets", type=int, nargs="*", default=[200_000, 2_000_000])
+    parser.add_argument("--quick", action="store_true", help="20,000 jets, and no memory")
     args = parser.parse_args()
+    if args.quick:
+        args.jets, args.memory_jets = 20_000, []
     cores = torch.get_num_threads()
     print(f"{hardware()}; {cores} cores; jets/s\n")
     with tempfile.TemporaryDirectory() as name:
-        print_header("Files", "Features", "skjet", "weaver-core", "Ratio")
+        print_header("Files", "Features", "skjet", "WeaverConfig", "weaver-core", "Ratios")
         for suffix in (".root", ".parquet"):
             in_new_process(write_files, folder := Path(name, suffix[1:]), args.jets, suffix)
             for features in ("kin", "full"):
-                ours = max(in_new_process(skjet_loader, folder, features, cores) for _ in range(2))
-                settings = [(cores, 0.125), (cores, 0.5), (0, 0.125)]
+                runs = range(1 if args.quick else 2)
+                ours = [
+                    max(in_new_process(skjet_loader, folder, features, cores, way) for _ in runs)
+                    for way in (False, True)
+                ]
+                settings = [(cores, 0.125), (cores, 0.5), (0, 0.125)][-1 if args.quick else 0 :]
                 theirs = max(in_new_process(weaver_loader, folder, features, *s) for s in settings)
-                print_row(suffix, features, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}×")
+                ratios = ", ".join(f"{rate / theirs:.1f}×" for rate in ours)
+                print_row(suffix, features, *(f"{rate:.0f}" for rate in (*ours, theirs)), ratios)
         print()
         print_header("Jets", "Peak memory in fit and predict, MB")
         for n_jets in args.memory_jets:

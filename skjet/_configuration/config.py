@@ -81,12 +81,6 @@ class WeaverConfig:
         """Whether the transformer has yet to learn an automatic scaling."""
         return not all(step.__sklearn_is_fitted__() for step in self.featurizers())
 
-    @property
-    def zero_padded(self) -> bool:
-        """Whether weaver-core pads all the features with zeros."""
-        groups = [roles["features"] for roles in self._collections.values()]
-        return not any(group.wraps or any(x.pad for x in group.variables) for group in groups)
-
     def open_jets(
         self,
         paths: Paths | Mapping[Any, Paths],

@@ -170,6 +170,40 @@ def test_bad_values_are_refused(text, variables, message):
         value(text, **variables)
 
 
+@pytest.mark.parametrize("name", ["sum", "prod", "mean", "min", "max", "argmin", "argmax", "any"])
+def test_reductions_equal_numpy(name):
+    table = np.array([[2, -1, 2, 0], [1, np.nan, 3, np.nan], [0, 0, 0, 0]])
+    expected = getattr(np, name)(table, axis=1)
+    stacked = f"np.{name}(np.stack([a, b, c, d], axis=1), axis=1)"
+    columns = dict(zip("abcd", table.T, strict=True))
+    np.testing.assert_array_equal(value(stacked, **columns), expected)
+    tensors = {key: torch.tensor(x) for key, x in columns.items()}
+    np.testing.assert_array_equal(value(stacked, **tensors), expected)
+    lists = ak.Array(table.tolist())
+    np.testing.assert_array_equal(value(f"ak.{name}(x, axis=-1)", x=lists), expected)
+
+
+def test_reductions_of_jets_without_particles():
+    x = ak.Array([[1, 3], []])
+    assert value("x / sum(x, axis=1)", x=x).tolist() == [[0.25, 0.75], []]
+    assert value("singletons(num(x) + x.argmax(1))", x=x).tolist() == [[3], [-1]]
+    np.testing.assert_array_equal(value("max(x, axis=1)", x=x), [3, np.nan])
+    with pytest.raises(ValueError, match="whole list of particles"):
+        value("sum(x, axis=1)", x=torch.ones(2, 3))
+
+
+@pytest.mark.parametrize(
+    "names", ["pt eta phi mass", "pt eta phi energy", "px py pz energy"], ids=str
+)
+def test_four_vectors_equal_those_of_vector(names):
+    vector = pytest.importorskip("vector")
+    parts = dict(zip(names.split(), np.random.default_rng(0).uniform(0.1, 3, (4, 50)), strict=True))
+    call = f"_p4_from_{''.join(names.split()[:3])}{names.split()[3][0]}({', '.join(parts)})"
+    for name in ("px", "py", "pz", "energy", "mass", "pt", "eta", "phi"):
+        expected = getattr(vector.array(parts), name)
+        np.testing.assert_allclose(value(f"{call}.{name}", **parts), expected, rtol=1e-9)
+
+
 def random_formula(rng, depth):
     """Text that Python evaluates to the same thing on float64 arrays."""
     if depth == 0:
@@ -177,7 +211,9 @@ def random_formula(rng, depth):
     forms = (
         "{} + {}; {} - ({}); {} * {}; ({}) / {}; -{}; ({}) ** 2; {} % ({}); {} // b; np.tanh({}); "
         "np.hypot({}, {}); np.minimum({}, {}); np.clip({}, -1, 2.0); "
-        "np.where(({} < a) & ~(b >= {}) | (a > 1), {}, b)"
+        "np.where(({} < a) & ~(b >= {}) | (a > 1), {}, b); "
+        "np.sum([a, a * ({}), b + {}], axis=0); np.stack([a, b * ({})], axis=1).argmax(1) * 1.0; "
+        "np.min(np.stack([b, a + {}]), axis=0); np.mean([a, b - ({})], axis=0)"
     )
     form = rng.choice(forms.split("; "))
     return form.format(*(random_formula(rng, rng.randrange(depth)) for _ in range(3)))
@@ -204,7 +240,8 @@ def test_random_text_is_understood_or_refused():
         "{}+{} {}**{} {}//{} {}&{} {}|{} ~{} -{} ({}) {}<{} {}=={} {}@{} {}<<{} {}.{} {}({})"
         " ({})and({}) not({}) ({})in({}) log({}) clip({},{},{}) where({},{},{}) isin({},{})"
         " nan_to_num({},nan={}) abs(*{}) abs(**{}) logical_or({},{}) ones_like({}) {},{} {}{}"
-        " {}[{}] copy({})"
+        " {}[{}] copy({}) sum({},axis={}) max([{},{}],0) stack([{},{}],1).argmax(1) num({})"
+        " any({},{}) stack({}) _p4_from_ptetaphim({},x,{},n).energy _p4_from_pxpypze({},{}).{}"
     )
     variables = {"x": np.float32([-1, 2]), "n": np.uint8([0, 3]), "f": np.array([True, False])}
     variables["s"] = np.array(["b", "c"])
@@ -215,7 +252,7 @@ def test_random_text_is_understood_or_refused():
         return rng.choice(forms.split()).format(*(draw(rng.randrange(depth)) for _ in range(3)))
 
     understood, messages = 0, []
-    for _ in range(4000):
+    for _ in range(5000):
         try:
             expression = Expression(draw(3))
             result = expression.evaluate(lambda name: variables.get(name, variables["x"]))
