@@ -35,7 +35,8 @@ def parse(content: bytes, is_json: bool) -> dict[str, Any]:
 
 def _check_size(content: bytes) -> None:
     """Before anything is built, since aliases of aliases grow exponentially."""
-    total, sizes = 0, {}
+    total = 0
+    sizes: dict[str | None, int] = {}
     unfinished: list[tuple[str | None, int]] = []
     for event in yaml.parse(content, yaml.SafeLoader):
         if isinstance(event, yaml.AliasEvent):
