@@ -33,7 +33,8 @@ def _convert(X: Any) -> ak.Array:
     if isinstance(X, list | tuple):
         return _from_list(X)
     if isinstance(X, Mapping) or (hasattr(X, "iloc") and X.ndim == 2):
-        return _from_columns({str(name): _convert(column) for name, column in X.items()})
+        columns = X if isinstance(X, Mapping) else with_named_index(X)
+        return _from_columns({str(name): _convert(column) for name, column in columns.items()})
     if hasattr(X, "iloc"):
         return _from_series(X)
     if hasattr(X, "__arrow_c_stream__"):
@@ -44,6 +45,12 @@ def _convert(X: Any) -> ak.Array:
         f"Cannot read jets from a {type(X).__name__}. Pass an awkward array, a DataFrame or dict "
         "of list columns, a padded NumPy array or a list of jets."
     )
+
+
+def with_named_index(frame: Any) -> Any:
+    """A DataFrame whose named index is among its columns, as it is once written to Parquet."""
+    levels = [n for n in frame.index.names if isinstance(n, str) and n not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
 
 
 def _without_unions(array: ak.Array) -> ak.Array:

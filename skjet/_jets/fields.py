@@ -48,6 +48,12 @@ def is_truth(collection: str) -> bool:
 
 
 @lru_cache(4096)
+def plain_spelling(name: str) -> str:
+    """Without the letter case, underscores and dots, which never decide what a name means."""
+    return name.lower().replace("_", "").replace(".", "")
+
+
+@lru_cache(4096)
 def canonical_name(name: str) -> str:
     """skjet's name for a field, whatever its case and underscores; unknown names stay."""
     return _CANONICAL.get(name.lower().replace("_", ""), name)

@@ -1,5 +1,6 @@
 """Weights and other per-jet fields, from jets in any form, without converting their particles."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,13 +9,20 @@ import awkward as ak
 import numpy as np
 
 from skjet._jets.collection import BROADCAST
-from skjet._jets.containers import to_awkward
+from skjet._jets.containers import to_awkward, with_named_index
 from skjet._jets.convert import flatten_jets
-from skjet._jets.flat import FlatJets
+from skjet._jets.fields import plain_spelling
+from skjet._jets.flat import COLLECTION, FlatJets
 from skjet._jets.stream import FileBackedJets
 
 WEIGHT = "weight"
-WEIGHT_SPELLINGS = (WEIGHT, "weights", "sample_weight", "jet_weight", "training_weights")
+_WEIGHT = re.compile(r"(jets?|fjet|fatjet|sample|training)?weights?")
+_NOT_OF_JETS = "If it is the particles' own, rename it."
+
+
+def is_weight(name: Any) -> bool:
+    """Whether a per-jet column of this name is the weight."""
+    return bool(_WEIGHT.fullmatch(plain_spelling(str(name))))
 
 
 def weights_of(X: Any, sample_weight: Any) -> Any:
@@ -22,13 +30,33 @@ def weights_of(X: Any, sample_weight: Any) -> Any:
     if sample_weight is not None:
         return sample_weight
     columns = _with_named_columns(X)
-    spelled = (name for name in _names(columns) if str(name).lower() in WEIGHT_SPELLINGS)
-    found = {name: x for name in spelled if (x := _numbers(columns, name)) is not None}
-    if WEIGHT not in found and len(found) > 1:
-        raise ValueError(f"The weight is ambiguous among {list(found)}. Call one {WEIGHT!r}.")
-    if not found and isinstance(columns, ak.Array):
-        _check_not_broadcast(columns)
-    return found.get(WEIGHT, next(iter(found.values()), None))
+    names = list(_names(columns))
+    spelled = _spelled_as_weights(columns, [WEIGHT] if WEIGHT in names else [])
+    if WEIGHT in spelled and (found := _numbers(spelled, WEIGHT)) is not None:
+        return found
+    spelled = _spelled_as_weights(columns, names)
+    found = {name: x for name in spelled if (x := _numbers(spelled, name)) is not None}
+    if not found:
+        return _from_lists(X, columns, spelled)
+    if "fjetcluspt" in (plain := {plain_spelling(str(name)): name for name in names}):
+        # ATLAS's top-tagging set, whose other weights are the generator's.
+        return found.get(plain.get("trainingweights"), next(iter(found.values())))
+    return _only(found)
+
+
+def check_not_broadcast(name: str, lists: ak.Array, cure: str = "") -> None:
+    """A particle's own weight, such as PUPPI's, varies within its jet."""
+    if lists.ndim == 2 and ak.any(ak.num(lists) > 1):
+        low, high = ak.min(lists, axis=1), ak.max(lists, axis=1)
+        if ak.all(low == high) and ak.min(low) != ak.max(high):
+            raise ValueError(
+                f"{name!r} is the same for all particles of each jet. {BROADCAST} "
+                f"{cure or _NOT_OF_JETS}"
+            )
+
+
+def are_singletons(lists: ak.Array) -> bool:
+    return lists.ndim == 2 and len(lists) > 0 and bool(ak.all(ak.num(lists) == 1))
 
 
 def per_jet_field(X: Any, name: str) -> Any:
@@ -50,8 +78,10 @@ def _with_named_columns(X: Any) -> Any:
     """Scorers also get the tables of other estimators, whose columns may have no names."""
     if isinstance(X, FlatJets):
         return X.to_awkward()
-    if isinstance(X, FileBackedJets | Mapping) or (hasattr(X, "iloc") and X.ndim == 2):
+    if isinstance(X, FileBackedJets | Mapping):
         return X
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return with_named_index(X)
     if isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):
         named = isinstance(next(iter(X), None), ak.Record | ak.Array | dict)
     else:
@@ -79,12 +109,32 @@ def _numbers(columns: Any, name: Any) -> Any:
     return np.asarray(values)[:, 0] if is_column and len(first) == 1 else None
 
 
-def _check_not_broadcast(array: ak.Array) -> None:
-    """A particle's own weight, such as PUPPI's, varies within its jet."""
-    particles = (
-        array["constituents"] if array.ndim == 1 and "constituents" in array.fields else array
-    )
-    if WEIGHT in particles.fields and (weight := particles[WEIGHT]).ndim == 2:
-        low, high = ak.min(weight, axis=1), ak.max(weight, axis=1)
-        if ak.all(low == high) and ak.any(ak.num(weight) > 1) and ak.min(low) != ak.max(high):
-            raise ValueError(f"{WEIGHT!r} is the same for all particles of each jet. {BROADCAST}")
+def _spelled_as_weights(columns: Any, names: Iterable[Any]) -> dict[Any, Any]:
+    """Also those in a record, such as ``jet.weight``."""
+    found = {}
+    for name in names:
+        if is_weight(name):
+            found[name] = columns[name]
+        elif is_weight(f"{name}.{WEIGHT}") and isinstance(record := columns[name], ak.Array):
+            found |= {f"{name}.{n}": record[n] for n in record.fields if is_weight(f"{name}.{n}")}
+    return found
+
+
+def _from_lists(X: Any, columns: Any, spelled: dict[Any, Any]) -> Any:
+    """Lists of one number are the jets' weights, unless the jets have one particle each."""
+    lists = {name: to_awkward({WEIGHT: x}, None)[WEIGHT] for name, x in spelled.items()}
+    single = {name: x[:, 0] for name, x in lists.items() if are_singletons(x)}
+    if single and (isinstance(X, FileBackedJets) or (flatten_jets(X).counts != 1).any()):
+        return ak.to_numpy(_only(single))
+    if not isinstance(columns, FileBackedJets) and COLLECTION in _names(columns):
+        particles = columns[COLLECTION]
+        lists |= {n: particles[n] for n in getattr(particles, "fields", ()) if is_weight(n)}
+    for name, values in lists.items():
+        check_not_broadcast(name, values)
+    return None
+
+
+def _only(found: dict[Any, Any]) -> Any:
+    if len(found) > 1:
+        raise ValueError(f"The weight is ambiguous among {list(found)}. Call one {WEIGHT!r}.")
+    return next(iter(found.values()))

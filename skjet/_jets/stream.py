@@ -89,6 +89,14 @@ class FileBackedJets:
             f"FileBackedJets has no {name!r}.{hint} Call load() for the particles."
         )
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and name not in ("blocks", "buffer_size", "events"):
+            raise AttributeError(
+                f"Jets in files cannot be given a field {name!r}. Pass weights as sample_weight, "
+                "or name their column with open_jets(weight=...). For other fields, call load()."
+            )
+        super().__setattr__(name, value)
+
     def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
         raise TypeError("Jets are not a table. Put a transformer such as JetObservables() first.")
 

@@ -21,9 +21,11 @@ _GHOST = 1e-18  # GeV; the square of anything softer, such as FastJet's ghosts, 
 _NO_TRACK = (
     "NanoAOD marks candidates without a track so, and also needs its cm and PUPPI weights "
     "converted: give the whole events to read_jets or from_events. In other data, set the value "
-    "and its uncertainty to 0 there, or leave the uncertainties out, as fields={'d0err': None} "
-    "does for a file."
+    "and its uncertainty to 0 there, or leave out the fields that have the marker, as "
+    "fields={'d0err': None} does for a file; and pass length_unit='cm' if they are in cm."
 )
+_MARKERS = (-1, -10)  # NanoAOD's, as stored and in mm
+_MAX_PHI = 5 * np.pi  # room for any convention, and for a rotation on top of it
 
 
 def validate(jets: FlatJets, labels: Mapping[str, dict[str, str]]) -> FlatJets:
@@ -75,10 +77,23 @@ def _validated(collection: Collection, labels: dict[str, str], has_momenta: bool
             collection.reject(
                 values < 0, f"The uncertainty {labels[name]!r} is negative", _NO_TRACK
             )
+    _check_no_markers(collection, labels)
     if not has_momenta:
         return collection
     others = {name: values for name, values in collection.fields.items() if name not in KINEMATIC}
     return replace(collection, fields=_four_momenta(collection, labels) | others)
+
+
+def _check_no_markers(collection: Collection, labels: dict[str, str]) -> None:
+    """Without uncertainties, they show as the same round value in d0 and dz, or in a neutral."""
+    fields = {name: x for name, x in collection.fields.items() if x.ndim == 1}
+    names = [name for name in ("d0", "dz") if name in fields and f"{name}err" not in fields]
+    if names and ({"d0", "dz"} <= fields.keys() or "charge" in fields):
+        values, other = fields[names[0]], fields.get("dz" if names[0] == "d0" else "d0")
+        marked = np.isin(values, _MARKERS) & (
+            fields["charge"] == 0 if other is None else other == values
+        )
+        collection.reject(marked, f"{labels[names[0]]!r} has the marker −1", _NO_TRACK)
 
 
 def _drop_padding(collection: Collection, has_momenta: bool) -> Collection:
@@ -137,6 +152,10 @@ def _check_given(
             "Remove that particle or jet; padding must have zero pT.",
             start,
         )
+    if "phi" in given:
+        cure = "It must be in radians."
+        beyond = np.abs(given["phi"]) > _MAX_PHI
+        collection.reject(beyond, f"{labels['phi']!r} is several turns", cure, start)
     if "pt" in given:
         cure = "It must be pT in GeV, not a logarithm, and zero or masked for padding."
         collection.reject(given["pt"] < 0, f"{labels['pt']!r} is negative", cure, start)

@@ -14,7 +14,7 @@ from skjet._jets.layouts import coffea, find_layout, generic
 from skjet._jets.layouts.layout import Layout, Reader, lengths
 from skjet._jets.layouts.memory import ArrayTable
 from skjet._jets.layouts.request import Request
-from skjet._jets.per_jet import per_jet_field
+from skjet._jets.per_jet import WEIGHT, is_weight, per_jet_field
 from skjet._jets.stream import FileBackedJets
 from skjet._jets.validation import validate
 from skjet.io._file import positions
@@ -27,6 +27,7 @@ def from_events(
     *,
     other_collections: Mapping[str, str] | None = None,
     keep: str | Sequence[str] = (),
+    weight: str | None = "auto",
     momentum_unit: str | None = None,
     length_unit: str | None = None,
 ) -> ak.Array:
@@ -41,7 +42,7 @@ def from_events(
     events : awkward array, dict of columns or coffea's NanoEvents
     collection : str, optional
         The jets, such as ``"FatJet"``, or the particles, where there are several collections.
-    other_collections, keep, momentum_unit, length_unit
+    other_collections, keep, weight, momentum_unit, length_unit
         As in :func:`open_jets`. Of NanoAOD, Delphes and EDM4hep, with their thousands of
         columns, only the usual ones and those in ``keep`` ride along.
 
@@ -49,7 +50,8 @@ def from_events(
     --------
     >>> from skjet.io import from_events, to_events
     >>> pt = [[[30.0, 5.0], [20.0]], [], [[40.0]]]
-    >>> X = from_events({"pt": pt, "eta": pt, "phi": pt})
+    >>> angle = [[[0.1, 0.2], [2.0]], [], [[1.0]]]
+    >>> X = from_events({"pt": pt, "eta": angle, "phi": angle})
     >>> X.event_index.tolist(), to_events(X, [0.1, 0.2, 0.3]).tolist()
     ([0, 0, 2], [[0.1, 0.2], [], [0.3]])
     """
@@ -61,9 +63,11 @@ def from_events(
     if layout.jets is None:
         raise ValueError("These are jets × particles already, which estimators take as they are.")
     counts = layout.jets_per_entry(read)
+    n_jets = lengths(read(layout.jets))
+    layout = with_weights(table, layout, weight, request)
     if layout.name == generic.NAME:
-        layout = _with_all_that_fits(layout, read, lengths(read(layout.jets)))
-    jets = with_weights(table, layout, "auto", request).read(read)
+        layout = _with_all_that_fits(layout, read, n_jets)
+    jets = layout.read(read)
     jets = validate(replace(jets, per_jet=jets.per_jet | positions(counts, 0)), layout.sources)
     return mark_events(jets, Events(counts, source=jets.counts.tobytes())).to_awkward()
 
@@ -119,6 +123,7 @@ def _with_all_that_fits(layout: Layout, read: Reader, counts: np.ndarray) -> Lay
     for name in table.names:
         depth = table.depth(name)
         fits = depth == 1 or (depth == 2 and np.array_equal(lengths(read(name)), counts))
+        fits &= WEIGHT in per_jet or not is_weight(name)  # or weight=None would be undone
         if fits and name not in layout.per_jet.values() and name not in layout.collections:
             per_jet.setdefault(name, name)
     return replace(layout, per_jet=per_jet)

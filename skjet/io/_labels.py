@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -12,12 +12,14 @@ import awkward as ak
 import numpy as np
 
 from skjet._expressions import Expression, is_expression
+from skjet._jets.axis import axis_quantity, raw_factor_prefix
+from skjet._jets.flat import COLLECTION
 from skjet._jets.layouts import generic, padded
 from skjet._jets.layouts.flags import one_hot
 from skjet._jets.layouts.layout import Column, Layout, OnePerJet, Reader
 from skjet._jets.layouts.request import Request
-from skjet._jets.layouts.table import Table
-from skjet._jets.per_jet import WEIGHT, WEIGHT_SPELLINGS
+from skjet._jets.layouts.table import Table, normalised
+from skjet._jets.per_jet import WEIGHT, are_singletons, check_not_broadcast, is_weight
 
 Label = str | Sequence[str] | Mapping[str, str] | None
 
@@ -47,9 +49,11 @@ def with_labels(table: Table, layout: Layout, label: Label, path: str) -> Layout
         column = partial(one_hot, layout, flags)
     elif not isinstance(label, str | None):
         raise ValueError("label is empty. List the one-hot columns, or pass label=None.")
-    # A label must not ride along, where it could be mistaken for an input.
+    # A label must not ride along, where it could be mistaken for an input; but the axis stays.
     hidden = [column, *classes.values()]
-    per_jet = {name: c for name, c in layout.per_jet.items() if c not in hidden}
+    per_jet = {
+        name: c for name, c in layout.per_jet.items() if c not in hidden or _is_of_axis(name)
+    }
     return replace(layout, labels=column, per_jet=per_jet)
 
 
@@ -61,10 +65,12 @@ def found_classes(table: Table) -> list[str]:
 def with_weights(table: Table, layout: Layout, weight: str | None, request: Request) -> Layout:
     per_jet, kept = dict(layout.per_jet), request.kept(table)
     if weight is None or request.fields.get(WEIGHT, "") is None:
-        per_jet = {name: c for name, c in per_jet.items() if name.lower() not in WEIGHT_SPELLINGS}
+        per_jet = {name: c for name, c in per_jet.items() if not is_weight(name)}
         return replace(layout, per_jet=per_jet)
     if weight == "auto":
         column = per_jet.get(WEIGHT) or _found_weight(table, layout)
+        if not column or (isinstance(column, str) and _has_lists(table, layout, column)):
+            column = _weight_in_lists(table, layout) or column
     elif WEIGHT in request.fields and WEIGHT in per_jet:
         raise ValueError("The weight is chosen both by weight= and in fields=. Drop one of them.")
     else:
@@ -73,7 +79,11 @@ def with_weights(table: Table, layout: Layout, weight: str | None, request: Requ
         if (found := table.find(name)) and (table.depth(found) == 1 or found in layout.adapted):
             per_jet[found] = found
     if column:
-        per_jet = {name: c for name, c in per_jet.items() if c != column or name in kept}
+        per_jet = {
+            name: c
+            for name, c in per_jet.items()
+            if c != column or name in kept or _is_of_axis(name)
+        }
         per_jet[WEIGHT] = column
     return replace(layout, per_jet=per_jet)
 
@@ -150,7 +160,7 @@ def _evaluated(
 
 
 def _found_labels(table: Table, layout: Layout) -> tuple[str | None, dict[str, str]]:
-    found = _candidates(table, layout, _LABELS)
+    found = _candidates(table, layout, _is_label)
     y = table.find("y")
     is_rapidity = any(c == y and name != y for name, c in layout.per_jet.items())
     found += [y] if y and table.depth(y) == 1 and not is_rapidity else []
@@ -173,17 +183,52 @@ def _found_labels(table: Table, layout: Layout) -> tuple[str | None, dict[str, s
 
 def _found_weight(table: Table, layout: Layout) -> str | None:
     # A deeper list of weights is the particles' own, or a set of variations.
-    found = _candidates(table, layout, WEIGHT_SPELLINGS)
-    found = [name for name in found if 0 < table.depth(name) <= (2 if layout.jets else 1)]
+    found = _candidates(table, layout, is_weight)
+    found = [name for name in found if table.depth(name) and not _has_lists(table, layout, name)]
     return WEIGHT if WEIGHT in found and not layout.jets else _only(found, "weight")
 
 
-def _candidates(table: Table, layout: Layout, spellings: Sequence[str]) -> list[str]:
+def _has_lists(table: Table, layout: Layout, column: str) -> bool:
+    return table.depth(column) > (2 if layout.jets else 1)
+
+
+def _weight_in_lists(table: Table, layout: Layout) -> Column | None:
+    """Lists of one number are the jets' weights, unless the jets have one particle each."""
+    main, read = layout.collections[COLLECTION], Reader.probe(table, layout.anchor)
+    own = [c for c in main.offered if main.prefix == COLLECTION and is_weight(c.partition(".")[2])]
+    single = []
+    for name in [*_candidates(table, layout, is_weight), *own]:
+        if table.depth(name) == (3 if layout.jets else 2):
+            lists = ak.Array(layout.jet_values(read, name))
+            check_not_broadcast(name, lists, "If it is the particles' own, pass weight=None.")
+            if name not in own and are_singletons(lists):
+                single.append(name)
+    if not single or are_singletons(ak.Array(layout.jet_values(read, layout.anchor))):
+        return None
+    return partial(_single, layout, _only(single, "weight"))
+
+
+def _single(layout: Layout, column: Any, read: Reader) -> OnePerJet:
+    lists = ak.Array(layout.jet_values(read, column))
+    if len(lists) and not are_singletons(lists):
+        raise ValueError(f"The weight {column!r} must be one number for each jet.")
+    return OnePerJet(ak.flatten(lists))
+
+
+def _is_of_axis(name: str) -> bool:
+    return axis_quantity(name)[1] is not None or raw_factor_prefix(name) is not None
+
+
+def _is_label(name: str) -> bool:
+    return normalised(name) in _LABELS
+
+
+def _candidates(table: Table, layout: Layout, is_meant: Callable[[str], bool]) -> list[str]:
     """Among events, a column with the prefix ``jet`` can belong to other jets than these."""
-    own = [c for name, c in layout.per_jet.items() if name.lower() in spellings]
-    named = [table.find(name) for name in spellings]
-    if layout.jets and layout.name != generic.NAME:
-        named = [name for name in named if name and not name.lower().startswith("jet")]
+    own = [c for name, c in layout.per_jet.items() if is_meant(name)]
+    named = [name for name in table.names if is_meant(name)]
+    if layout.jets and (own or layout.name != generic.NAME):
+        named = [name for name in named if "jet" not in name.lower()]
     found: list[Any] = [*named, *own]
     return [name for name in dict.fromkeys(found) if isinstance(name, str)]
 

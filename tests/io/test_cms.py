@@ -191,3 +191,104 @@ def test_the_real_pfnano_in_memory(collection):
     assert from_events(events, collection, **options).tolist() == X.tolist()
     assert ak.sum(ak.num(X.sv)) == ak.sum(ak.num(events[f"{collection}SVs_pt"]))
     assert np.median(np.abs(flat(X.sv.etarel))) < 0.1
+
+
+def ntuple(jets, particles, spelling=str):
+    """A row for each jet."""
+    stored = nano_columns(jets, True)
+    columns = {f"pf_{name}": particles[name] for name in particles.fields}
+    columns |= {f"jet_{n}": ak.flatten(stored[f"FatJet_{n}"]) for n in ("pt", "eta", "phi")}
+    columns["jet_rawFactor"] = ak.flatten(stored["FatJet_rawFactor"])
+    return ak.Array({spelling(name): values for name, values in columns.items()})
+
+
+def both_ways(X, path, **options):
+    ak.to_parquet(X, path)
+    return as_jets(X, **options), read_jets(path, **options)[0]
+
+
+def track_lengths(jets, mm):
+    return np.where(flat(jets.constituents.charge) != 0, mm, 0)
+
+
+def test_converted_jets_are_not_converted_again(jets):
+    converted = from_events(nano_columns(jets, True), keep="PFCands_*")
+    particles = converted.constituents
+    converted["constituents", "pt"] = np.hypot(particles.px, particles.py)
+    polar = {name: getattr(momenta(converted), name) for name in ("pt", "eta", "phi", "mass")}
+    polar |= {name: particles[name] for name in (*LENGTHS, "puppiWeight")}
+    for X in (converted, ak.with_field(converted, ak.zip(polar), "constituents")):
+        assert_same_momenta(found := as_jets(X), jets)
+        np.testing.assert_array_equal(flat(found.constituents.d0), track_lengths(jets, 5))
+
+
+@pytest.mark.parametrize("spelling", [str, str.lower, str.upper])
+@pytest.mark.parametrize("errors", [True, False])
+def test_markers_and_not_spellings_tell_raw_candidates(jets, tmp_path, spelling, errors):
+    raw = of_each_jet(nano_columns(jets, True))
+    raw = raw if errors else raw[[name for name in raw.fields if "Err" not in name]]
+    own = {n: x * (raw.charge != 0) if n[0] == "d" else x for n in raw.fields for x in [raw[n]]}
+    own = ak.zip(own | {"pt": raw.pt / 2, "mass": raw.mass / 2})
+    for particles, mm in ((raw, 5), (own, 0.5)):
+        for found in both_ways(ntuple(jets, particles, spelling), tmp_path / "a"):
+            assert_same_momenta(found, jets)
+            np.testing.assert_array_equal(flat(found.constituents.d0), track_lengths(jets, mm))
+
+
+def test_candidates_of_unknown_origin_are_not_guessed_at(jets, tmp_path):
+    raw = of_each_jet(nano_columns(jets, True))
+    with pytest.raises(ValueError, match="length_unit"):
+        as_jets(ntuple(jets, raw[raw.charge != 0]))
+    with pytest.raises(ValueError, match="only with their puppiWeight"):
+        as_jets(ntuple(jets, raw[["pt", "eta", "phi", "mass", "puppiWeight"]]))
+
+
+def test_markers_are_found_without_the_uncertainties(jets, tmp_path):
+    columns = nano_columns(jets, True)
+    found = from_events({name: x for name, x in columns.items() if "Err" not in name})
+    np.testing.assert_array_equal(flat(found.constituents.d0), track_lengths(jets, 5))
+    ak.to_parquet(
+        ntuple(jets, ak.without_field(of_each_jet(columns), "puppiWeight")), tmp_path / "a"
+    )
+    with pytest.raises(ValueError, match="'pf_d0' has the marker"):
+        read_jets(tmp_path / "a", fields={"d0err": None, "dzerr": None, "jet_pt": None})
+
+
+@pytest.mark.parametrize("puppi", [True, False])
+@pytest.mark.parametrize("scaled", [("pt",), ("pt", "mass")])
+def test_a_variation_of_the_energy_scale_leaves_the_constituents(jets, puppi, scaled):
+    columns = nano_columns(jets, False, "JetPFCands")
+    weight = ak.where(columns["PFCands_pt"] < 2, 0.5, 1.0)
+    columns |= {"PFCands_puppiWeight": weight, "Jet_mass": columns["Jet_mass"] / 0.8}
+    if puppi:
+        columns |= {name: columns[name] / weight for name in ("PFCands_pt", "PFCands_mass")}
+    for scale in (0.9, 0.99, 1, 1.01, 1.1):
+        varied = columns | {f"Jet_{name}": columns[f"Jet_{name}"] * scale for name in scaled}
+        assert_same_momenta(from_events(varied), jets)
+
+
+def test_a_raw_pt_that_fits_neither_sum_is_refused_where_nothing_else_tells(jets):
+    columns = nano_columns(jets, True, "JetPFCands")
+    with pytest.raises(ValueError, match="fits neither"):
+        from_events(columns | {"Jet_pt": columns["Jet_pt"] * 1.4})
+
+
+def test_the_correction_is_not_taken_out_of_another_pt(jets, tmp_path):
+    columns = nano_columns(jets, True)
+    path = write_root(tmp_path / "a", columns | {"FatJet_ptRaw": columns["FatJet_pt"] * 0.8})
+    with pytest.raises(ValueError, match="may not fit 'FatJet_ptRaw'"):
+        read_jets(path, fields={"jet_pt": "FatJet_ptRaw"})
+    found, _ = read_jets(path, fields={"jet_pt": "FatJet_ptRaw", "jet_rawfactor": None})
+    assert "jet_rawFactor" not in found.fields
+
+
+@pytest.mark.parametrize("role", ["label", "weight"])
+def test_a_part_of_the_axis_stays_when_it_is_the_label_or_weight(jets, tmp_path, role):
+    path = write_root(tmp_path / "a", nano_columns(jets, True))
+    found, _ = read_jets(path, **{role: "jet_pt"})
+    np.testing.assert_allclose(found.jet_pt, ak.sum(momenta(jets), axis=1).pt / 0.8, rtol=1e-6)
+
+
+def test_degrees_are_refused():
+    with pytest.raises(ValueError, match="'phi' is several turns in jet 0.*radians"):
+        as_jets({"pt": [[30.0, 20.0]], "eta": [[0.1, 0.2]], "phi": [[95.0, 101.0]]})

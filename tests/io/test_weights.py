@@ -2,6 +2,7 @@
 
 import awkward as ak
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import cross_val_score
@@ -89,3 +90,63 @@ def test_saved_jets_keep_their_weights_and_events(X, tmp_path):
     columns = jetclass_columns(X, "QCD") | {"event_index": np.arange(96) // 3}
     found, _ = read_jets(write_root(tmp_path / "flat", columns))
     assert found.event_index.tolist() == jets.event_index.tolist()
+
+
+def flat_columns(X):
+    return {f"part_{name}": X.constituents[name] for name in ("px", "py", "pz", "E")}
+
+
+FORMS = {
+    "record": lambda X: ak.Array(
+        {"constituents": X.constituents, "jet": ak.zip({"weight": WEIGHT})}
+    ),
+    "fatjet_weight": lambda X: ak.Array(flat_columns(X) | {"fatjet_weight": WEIGHT}),
+    "jetWeight": lambda X: ak.Array(flat_columns(X) | {"jetWeight": WEIGHT}),
+    "lists of one": lambda X: ak.Array(flat_columns(X) | {"weight": ak.singletons(WEIGHT)}),
+    "index": lambda X: pd.DataFrame(
+        {name: x.tolist() for name, x in flat_columns(X).items()}, pd.Index(WEIGHT, name="weight")
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_a_weight_is_found_in_memory_as_in_a_file(X, tmp_path, form):
+    jets, path = form(X), tmp_path / "a"
+    jets.to_parquet(path) if isinstance(jets, pd.DataFrame) else ak.to_parquet(jets, path)
+    for way in (jets, skjet.as_jets(jets), read_jets(path)[0], open_jets(path)[0]):
+        np.testing.assert_array_equal(weights_of(way, None), WEIGHT)
+    assert weights_of(read_jets(path, weight=None)[0], None) is None
+
+
+def test_a_weight_that_zip_has_repeated_is_refused_in_every_form(X, tmp_path):
+    for jets in (flat_columns(X), {name: X.constituents[name] for name in ("px", "py", "pz")}):
+        jets = ak.zip(jets | {"weight": WEIGHT})
+        for way in (jets, skjet.as_jets(jets)):
+            with pytest.raises(ValueError, match="depth_limit=1"):
+                weights_of(way, None)
+            ak.to_parquet(way, tmp_path / "a")
+            with pytest.raises(ValueError, match="depth_limit=1"):
+                open_jets(tmp_path / "a")
+
+
+def test_jets_in_files_cannot_be_given_a_weight_that_nothing_would_use(path):
+    with pytest.raises(AttributeError, match="sample_weight"):
+        open_jets(path)[0].weight = WEIGHT
+
+
+def test_weights_of_both_jets_and_events_need_a_choice(X):
+    jets = ak.unflatten(ak.Array({"constituents": X.constituents, "weight": WEIGHT}), 2)
+    events = ak.Array({"jets": jets, "weight": np.ones(48)})
+    with pytest.raises(ValueError, match="ambiguous"):
+        from_events(events)
+    np.testing.assert_array_equal(from_events(events, weight="jets.weight").weight, WEIGHT)
+    assert weights_of(from_events(events, weight=None), None) is None
+
+
+def test_atlas_columns_in_memory_have_their_training_weights():
+    columns = {
+        "fjet_clus_pt": np.ones((96, 2)),
+        "weights": WEIGHT[::-1],
+        "training_weights": WEIGHT,
+    }
+    np.testing.assert_array_equal(weights_of(columns, None), WEIGHT)

@@ -7,105 +7,156 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from skjet._jets.fields import KINEMATIC, canonical_name, has_momentum
+from skjet._jets.fields import canonical_name, has_momentum, plain_spelling
 from skjet._jets.flat import COLLECTION, Collection
-from skjet._jets.layouts.layout import MOMENTA, Column, Group, Layout
+from skjet._jets.layouts import puppi
+from skjet._jets.layouts.layout import LENGTHS, MOMENTA, Column, Group, Layout, Reader
 from skjet._jets.layouts.request import Request
 from skjet._jets.layouts.table import Table
-from skjet._jets.momenta import to_cartesian
 
 COFFEA = (
     " For coffea's NanoEvents, pass all of them and name the jets, as in "
     "skjet.io.from_events(events, 'FatJet')."
 )
 PUPPI = "puppiWeight"
-_SIGNS = {"d0Err", "dzErr", "pvAssocQuality", "puppiWeightNoLep", "trkQuality", "lostInnerHits"}
-_ROUNDING = 0.005  # of the raw pT, from NanoAOD's shortened mantissas
+#: What a jet has stored that can tell whether it is a PUPPI jet.
+TELLING = ("pt", "eta", "phi", "mass", "rawfactor")
+_NO_TRACK = -1
 
 
 @dataclass(frozen=True)
 class Candidates:
     """A :class:`Convention`."""
 
-    errors: dict[str, Column]
+    lengths: dict[str, Column]
     puppi: Column | None
-    #: The jet's pT and raw factor, where only they can tell whether it is a PUPPI jet.
-    raw_pt: tuple[Column, Column] | None
+    #: The columns of :data:`TELLING`, where only they can tell whether it is a PUPPI jet.
+    jet: dict[str, Column] | None = None
 
     @classmethod
-    def of(
-        cls, group: Group, request: Request, raw_pt: tuple[Column, Column] | None
-    ) -> "Candidates":
-        columns = {canonical_name(field).lower(): x for field, x in group.offered.values()}
-        errors = {name: columns[f"{name}err"] for name in ("d0", "dz") if f"{name}err" in columns}
-        unweighted = request.fields.get(PUPPI, "") is None
-        return cls(errors, None if unweighted else columns.get(PUPPI.lower()), raw_pt)
+    def of(cls, group: Group, request: Request) -> "Candidates":
+        columns = _columns(group)
+        lengths = {name: columns[name] for name in LENGTHS if name in columns}
+        left_out = {plain_spelling(name) for name, c in request.fields.items() if c is None}
+        return cls(lengths, None if PUPPI.lower() in left_out else columns.get(PUPPI.lower()))
 
     def __call__(self, particles: Collection, jet_values: Callable[[Column], Any]) -> Collection:
-        def values(column: Column) -> np.ndarray:
-            return np.ma.filled(ak.to_numpy(ak.flatten(jet_values(column), axis=1)), 0)
-
         fields = dict(particles.fields)
-        for name, error in self.errors.items():
-            if read := fields.keys() & {name, f"{name}err"}:
-                no_track = values(error) < 0
-                fields |= {n: np.ma.where(no_track, np.float32(0), fields[n]) for n in read}
+        if read := [name for name in fields if canonical_name(name) in self.lengths]:
+            no_track = self.marked(jet_values)
+            fields |= {n: np.ma.where(no_track, np.float32(0), fields[n]) for n in read}
         if self.puppi is not None:
-            weight = values(self.puppi)
-            if self.raw_pt is not None:
-                pt, factor = (np.asarray(jet_values(column), np.float64) for column in self.raw_pt)
-                plain = _is_unweighted(particles, weight, pt * (1 - factor))
+            weight = _values(jet_values, self.puppi)
+            if self.jet is not None:
+                plain = self.verdicts(particles, jet_values) == puppi.PLAIN
                 weight = np.where(plain.repeat(particles.counts), np.float32(1), weight)
             fields |= {name: fields[name] * weight for name in fields.keys() & MOMENTA}
         return replace(particles, fields=fields)
 
+    def marked(self, jet_values: Callable[[Column], Any]) -> np.ndarray:
+        """The candidates without a track."""
+        if errors := [c for name, c in self.lengths.items() if name.endswith("err")]:
+            return np.logical_or.reduce([_values(jet_values, c) < 0 for c in errors])
+        values = [_values(jet_values, column) for column in self.lengths.values()]
+        return np.logical_and.reduce([x == _NO_TRACK for x in values])
 
-@np.errstate(all="ignore")  # a bad jet is reported when it is validated
-def _is_unweighted(particles: Collection, weight: np.ndarray, raw_pt: np.ndarray) -> np.ndarray:
-    """``Jet`` is a PUPPI jet in Run 3 but not in Run 2. Each jet tells by its own raw momentum."""
-    jet = np.repeat(np.arange(len(raw_pt)), particles.counts)
-    momenta = {n: np.ma.filled(x, 0) for n, x in particles.fields.items() if n in KINEMATIC}
-    p4 = to_cartesian(momenta)
+    def verdicts(self, particles: Collection, jet_values: Callable[[Column], Any]) -> np.ndarray:
+        assert self.puppi is not None
+        jet = dict.fromkeys(TELLING, np.full(len(particles.counts), np.nan))
+        for name, column in (self.jet or {}).items():
+            jet[name] = np.ma.filled(ak.to_numpy(jet_values(column)).astype(np.float64), np.nan)
+        return puppi.verdicts(particles, _values(jet_values, self.puppi), jet)
 
-    def misfit(weight: np.ndarray | float) -> np.ndarray:
-        px, py = (np.bincount(jet, p4[name] * weight, len(raw_pt)) for name in ("px", "py"))
-        return np.abs(np.hypot(px, py) / raw_pt - 1)
 
-    plain, weighted = misfit(1.0), misfit(weight)
-    # PUPPI jets are not made of candidates that PUPPI has removed.
-    has_removed = np.bincount(jet, (weight == 0) & (p4["E"] > 0), len(raw_pt)) > 0
-    return (has_removed & (plain < _ROUNDING)) | ((weighted > _ROUNDING) & (plain < weighted))
+@dataclass(frozen=True)
+class _TakenAsWeighted:
+    """A :class:`Convention` for candidates of unknown origin. It only checks."""
+
+    candidates: Candidates
+    cure: str
+
+    def __call__(self, particles: Collection, jet_values: Callable[[Column], Any]) -> Collection:
+        if self.candidates.verdicts(particles, jet_values).sum() * puppi.WEIGHTED > 0:
+            raise ValueError(
+                f"These particles add up to their jets only with their {PUPPI}. Multiply their pT "
+                f"and mass by it. {self.cure}"
+            )
+        return particles
 
 
 def with_conventions(table: Table, layout: Layout, request: Request) -> Layout:
-    """Know NanoAOD's candidates by their fields, also where they have been given to their jets."""
+    """Know NanoAOD's candidates also where they have been given to their jets.
+
+    An ntuple of someone's own may have the same names, so it takes NanoAOD's markers as well.
+    """
     main = layout.collections[COLLECTION]
-    fields = {offer.field for offer in main.offered.values()}
-    if not ({"pt", PUPPI} <= fields and has_momentum(fields)):
+    fields = _columns(main).keys()
+    if not ({"pt", PUPPI.lower()} <= fields and has_momentum(fields)):
         return layout
-    in_cm = bool(fields & _SIGNS)
-    per_jet = {name.lower(): column for name, column in layout.per_jet.items()}
-    raw_pt = None
-    if {"jet_pt", "jet_rawfactor"} <= per_jet.keys():
-        raw_pt = per_jet["jet_pt"], per_jet["jet_rawfactor"]
-    elif not in_cm and not table.in_memory:
-        return layout  # an ntuple of someone's own, in which the weight may be a mere feature
-    convention = Candidates.of(main, request, raw_pt)
-    if main.prefix == "PFCands" and str(per_jet.get("jet_pt")).startswith("FatJet"):
-        convention = replace(convention, raw_pt=None)  # a PUPPI jet in every era
-    elif convention.puppi is not None and raw_pt is None:
+    if main.prefix == COLLECTION and "px" in fields:
+        return layout  # converted before
+    candidates = Candidates.of(main, request)
+    is_raw = _has_markers(table, layout, candidates)
+    is_named_so = main.prefix.lower() == "pfcands"
+    if is_raw is False or (is_raw is None and "px" in fields):
+        return layout
+    per_jet = {plain_spelling(name): column for name, column in layout.per_jet.items()}
+    jet = {name: per_jet[f"jet{name}"] for name in TELLING if f"jet{name}" in per_jet}
+    drop = "drop that field" if table.in_memory else f"pass fields={{{PUPPI!r}: None}}"
+    cure = f"If the momenta are weighted as they should be, {drop}."
+    if is_raw or is_named_so:
+        layout = replace(layout, units=replace(layout.units, length="cm"))
+        if is_named_so and str(jet.get("pt")).lower().startswith("fatjet"):
+            return _with(layout, candidates)  # a PUPPI jet in every era
+        if candidates.puppi is None or {"pt", "rawfactor"} <= jet.keys():
+            return _with(layout, replace(candidates, jet=jet))
+    elif candidates.puppi is None:
+        return layout
+    elif candidates.lengths and not request.length_unit and "rawfactor" in jet:
         raise ValueError(
-            f"These particles have a {PUPPI}, as CMS's candidates do, and only their jets can tell "
-            "whether it applies."
-            + (
-                f"{COFFEA} If the momenta are weighted as they should be, drop that field."
-                if table.in_memory
-                else " Store jet_pt and jet_rawFactor with them. If the momenta are weighted as "
-                f"they should be, pass fields={{{PUPPI!r}: None}}."
-            )
+            f"These particles have a {PUPPI}, as CMS's candidates do, but all have tracks, so "
+            "nothing shows whether their lengths are still in cm. Pass length_unit='cm' or 'mm'."
         )
-    return replace(
-        layout,
-        collections=layout.collections | {COLLECTION: replace(main, convention=convention)},
-        units=replace(layout.units, length="cm" if in_cm else "mm"),
+    elif {"pt", "rawfactor"} <= jet.keys():
+        return _with(layout, _TakenAsWeighted(replace(candidates, jet=jet), cure))
+    elif not table.in_memory or "pt" in jet:
+        return layout  # the weight may be a mere feature
+    raise ValueError(
+        f"These particles have a {PUPPI}, as CMS's candidates do, and only their jets can tell "
+        "whether it applies."
+        + (COFFEA if table.in_memory else " Store jet_pt and jet_rawFactor with them.")
+        + f" {cure}"
     )
+
+
+def _has_markers(table: Table, layout: Layout, candidates: Candidates) -> bool | None:
+    """Whether particles without a track have NanoAOD's −1; None if there are no such particles."""
+    if not candidates.lengths:
+        return None
+    read = Reader.probe(table, layout.anchor)
+    values = [
+        np.nan_to_num(_values(lambda column: layout.jet_values(read, column), column))
+        for column in candidates.lengths.values()
+    ]
+    if len({len(x) for x in values}) > 1:
+        return False  # reading reports it
+    marked, blank = (np.logical_and.reduce([x == v for x in values]).sum() for v in (_NO_TRACK, 0))
+    if marked > blank:
+        return True
+    # An ntuple's own markers, which are refused later, do not say that it is in cm.
+    errors = [x for name, x in zip(candidates.lengths, values, strict=True) if "err" in name]
+    has_others = any((x < 0).any() for x in errors)
+    return False if blank or has_others else None
+
+
+def _with(layout: Layout, convention: Candidates | _TakenAsWeighted) -> Layout:
+    main = replace(layout.collections[COLLECTION], convention=convention)
+    return replace(layout, collections=layout.collections | {COLLECTION: main})
+
+
+def _columns(group: Group) -> dict[str, Column]:
+    return {plain_spelling(canonical_name(field)): x for field, x in group.offered.values()}
+
+
+def _values(jet_values: Callable[[Column], Any], column: Column) -> np.ndarray:
+    return np.ma.filled(ak.to_numpy(ak.flatten(jet_values(column), axis=1)), 0)

@@ -119,9 +119,11 @@ def _candidates(table: Table, request: Request, link: _Link, jet_pt: str) -> Gro
     raw_factor = table.find(f"{link.jet}_rawFactor")
     # Wide jets are PUPPI jets in every era. Only the earliest files may have applied the weights.
     is_puppi = link.jet.lower() == "fatjet" and (index is not None or raw_factor is None)
-    convention = cms.Candidates.of(group, request, None)
+    convention = cms.Candidates.of(group, request)
     if convention.puppi is not None and not is_puppi:
-        convention = replace(convention, raw_pt=(jet_pt, table.require(f"{link.jet}_rawFactor")))
+        table.require(f"{link.jet}_rawFactor")
+        jet = {name: c for name in cms.TELLING if (c := table.find(f"{link.jet}_{name}"))}
+        convention = replace(convention, jet={**jet})
     return replace(group, convention=convention)
 
 

@@ -1,12 +1,13 @@
 """A recognised layout with the user's ``fields``, ``keep`` and units. They never replace it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
 import awkward as ak
 import numpy as np
 
-from skjet._jets.axis import axis_quantity
+from skjet._jets.axis import axis_quantity, raw_factor_prefix
 from skjet._jets.fields import (
     KINEMATIC,
     MASK,
@@ -18,6 +19,7 @@ from skjet._jets.fields import (
     is_truth,
     may_be_position,
     missing_momentum_fields,
+    plain_spelling,
 )
 from skjet._jets.flat import COLLECTION
 from skjet._jets.layouts.generic import is_canonical
@@ -43,8 +45,10 @@ def refine(table: Table, layout: Layout, request: Request) -> Layout:
         mapped: dict[str, str | None] = {}
         for field, source in request.mapped(table, name).items():
             if source is None:
-                if name != COLLECTION or per_jet.pop(field, None) is None:
+                if name != COLLECTION or not (alike := _alike(field, per_jet)):
                     mapped[field] = source
+                else:
+                    per_jet = {n: column for n, column in per_jet.items() if n not in alike}
             elif _offer(table, group, source):
                 mapped[field] = source
             elif name == COLLECTION and _is_of_jets(table, layout, field, source):
@@ -55,6 +59,7 @@ def refine(table: Table, layout: Layout, request: Request) -> Layout:
                     f"particles {group.prefix!r}, which have {list(group.offered)[:40]}."
                 )
         groups[name] = choose_fields(table, group, name == COLLECTION, kept[name], mapped)
+    _check_raw_factor(layout, per_jet, request)
     if clash := sorted(groups.keys() & per_jet.keys()):
         raise ValueError(f"{clash[0]!r} is a field of the jets. Give the collection another name.")
     units = replace(
@@ -79,9 +84,12 @@ def choose_fields(
             offer = offers.pop(source)
             if source not in mapped.values() and source != offer.field:
                 offers[source] = Offer(source, offer.column)
-    spelled = [*(offer.field for offer in offers.values()), *mapped]
-    names = _names(spelled, is_main)
-    replaced = {names[field] for field in mapped}
+    given = [field for field, column in mapped.items() if column]
+    names = _names([*(offer.field for offer in offers.values()), *given], is_main)
+    replaced = {names[field] for field in given}
+    for field in mapped.keys() - given:
+        replaced |= {names[n] for n in _alike(field, names)} or {canonical_name(field)}
+        replaced |= {MASK} if field.lower() in _MASKS else set()
     if any(names[field] in ("E", "mass") for field, column in mapped.items() if column):
         replaced |= {"E", "mass"}  # or a stored energy would override the user's mass
     fields: dict[str, Column] = {}
@@ -125,6 +133,27 @@ def usual_columns(table: Table, group: Group, is_main: bool) -> list[str]:
     names = _names(fields, is_main)
     known = {*PARTICLE_FIELDS, MASK, *(() if {"px", "pt"} & set(names.values()) else "pP")}
     return [column for column, offer in group.offered.items() if names[offer.field] in known]
+
+
+def _alike(field: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if plain_spelling(name) == plain_spelling(field)]
+
+
+def _check_raw_factor(before: Layout, per_jet: dict[str, Column], request: Request) -> None:
+    """A raw factor belongs to the pT that is stored with it."""
+    factors = [name for name in per_jet if raw_factor_prefix(name) is not None]
+    if not factors or any(raw_factor_prefix(name) is not None for name in request.fields):
+        return
+    scales = [n for n in before.per_jet if axis_quantity(n)[1] in ("pt", "px", "py")]
+    for name, column in per_jet.items():
+        is_scale = axis_quantity(name)[1] in ("pt", "px", "py")
+        if is_scale and scales and column not in [before.per_jet[n] for n in scales]:
+            raise ValueError(
+                f"{per_jet[factors[0]]!r} takes the correction out of {before.per_jet[scales[0]]!r}"
+                f", and may not fit {column!r}. To have that column beside the jet's momentum, "
+                f"list it in keep= instead. Or else name its own factor in fields=, under "
+                f"{factors[0]!r}; None says that it has none."
+            )
 
 
 def _names(fields: list[str], is_main: bool) -> dict[str, str]:
