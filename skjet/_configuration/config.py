@@ -17,7 +17,7 @@ from skjet._configuration.featurizers import featurizer_of
 from skjet._configuration.inputs import collections_of
 from skjet._expressions import Expression
 from skjet._jets.layouts.wishes import Configured
-from skjet._jets.per_jet import WEIGHT_SPELLINGS
+from skjet._jets.per_jet import is_weight
 from skjet._jets.stream import FileBackedJets
 from skjet.io import open_jets
 from skjet.io._paths import Paths
@@ -112,7 +112,7 @@ class WeaverConfig:
         remembered = {step.collection: step.configuration or {} for step in self.featurizers()}
         observed = [*contents.monitored, *contents.observers * test]
         # Under its own name, it would count as the jets' weight.
-        renamed = {x: f"observed_{x}" for x in observed if x.lower() in WEIGHT_SPELLINGS}
+        renamed = {x: f"observed_{x}" for x in observed if is_weight(x)}
         wish = replace(
             Configured.of(remembered),
             definitions=contents.definitions | {new: Expression(x) for x, new in renamed.items()},
