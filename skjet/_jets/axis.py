@@ -102,6 +102,11 @@ def raw_factor_prefix(field: str) -> str | None:
     return (match[1] or "").lower() if match and is_factor else None
 
 
+def is_of_axis(field: str) -> bool:
+    """Whether the stored axis depends on this per-jet field."""
+    return axis_quantity(field)[1] is not None or raw_factor_prefix(field) is not None
+
+
 def summed_axis(jets: FlatJets) -> np.ndarray:
     """The (px, py, pz, E) of all of each jet's constituents together, in float64."""
     if UNTRUNCATED in jets.per_jet:

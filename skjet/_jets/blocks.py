@@ -30,6 +30,9 @@ class BlockFile(Protocol):
     @property
     def jet_fields(self) -> list[str]: ...
 
+    @property
+    def max_link_shift(self) -> float | None: ...
+
     def open(self) -> AbstractContextManager:
         """Something with ``jets(block, wanted)`` and ``jet_field(block, name)``."""
 

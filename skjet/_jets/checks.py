@@ -10,15 +10,28 @@ _MAX_AXIS_SHIFT = 1.5  # ΔR; the largest jet radius in use
 _MAX_EXCESS = 50  # of the constituents' pT over the jet's
 
 
-def check_jets(jets: FlatJets) -> FlatJets:
+def check_jets(jets: FlatJets, max_link_shift: float | None = None) -> FlatJets:
     if not jets.constituents.has_momenta or jets.constituents.schema.truncated:
         return jets
     summed, stored = summed_axis(jets), usable_axis(jets)
     check_momenta(summed)
     if stored.shape[1]:
         check_momenta(np.where(summed[:, 3:] > 0, stored, 0))
+        if max_link_shift:
+            _check_links(stored, summed, max_link_shift)
         check_agreement(stored, summed)
     return jets
+
+
+def _check_links(stored: np.ndarray, summed: np.ndarray, limit: float) -> None:
+    shift, _ = offsets_from_axis(stored, summed)
+    if len(rows := np.flatnonzero((shift > limit) & (summed[:, 3] > 0))):
+        raise BadJetsError(
+            f"The particles of jet {rows[0]} lie ΔR = {shift[rows[0]]:.2g} from its axis, so the "
+            "indices that link them are wrong. That happens when jets are sorted or dropped and "
+            "their link table is not. Read the jets first, and sort or select them afterwards.",
+            rows,
+        )
 
 
 def usable_axis(jets: FlatJets) -> np.ndarray:

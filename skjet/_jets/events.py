@@ -7,8 +7,10 @@ is attached, because events whose jets were all selected away leave no other tra
 import base64
 import hashlib
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -63,6 +65,12 @@ def jets_per_event(jets: ak.Array) -> np.ndarray | None:
         "several reads or converting to pandas. Read all files in one call, and select jets by "
         "indexing its result. For one entry for each jet instead, drop the field 'jet_index'."
     )
+
+
+def saved_source(parameter: Callable[[str, str], Any]) -> tuple[str, int] | None:
+    """The name and the number of the events that a table's ``event_index`` counts, if it says."""
+    name = parameter("event_index", _PARAMETER)
+    return None if name in (None, _ROWS_ARE_JETS) else (name, int(name.partition(":")[0]))
 
 
 def _as_bytes(counts: np.ndarray) -> bytes:

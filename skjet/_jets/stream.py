@@ -153,7 +153,7 @@ class FileBackedJets:
 
     def _valid(self, block: int, jets: FlatJets) -> FlatJets:
         file = self.blocks.files[self.blocks.file_of[block]]
-        return check_jets(validate(jets, file.particle_fields))
+        return check_jets(validate(jets, file.particle_fields), file.max_link_shift)
 
     def _map(
         self, function: Callable[[FlatJets], Any], cursor: Cursor | None = None

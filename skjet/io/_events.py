@@ -7,6 +7,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from skjet._jets.checks import check_jets
 from skjet._jets.containers import to_awkward
 from skjet._jets.events import Events, jets_per_event, mark_events
 from skjet._jets.flat import offsets_from
@@ -69,6 +70,8 @@ def from_events(
         layout = _with_all_that_fits(layout, read, n_jets)
     jets = layout.read(read)
     jets = validate(replace(jets, per_jet=jets.per_jet | positions(counts, 0)), layout.sources)
+    if layout.max_link_shift:
+        check_jets(jets, layout.max_link_shift)
     return mark_events(jets, Events(counts, source=jets.counts.tobytes())).to_awkward()
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import awkward as ak
 import numpy as np
 
 from skjet._expressions import Expression
+from skjet._jets.events import saved_source
 from skjet._jets.flat import FlatJets, offsets_from
 from skjet._jets.layouts import find_layout
 from skjet._jets.layouts.layout import Layout, Reader, Wanted
@@ -41,6 +43,8 @@ class Scan(NamedTuple):
     #: Those that were named after columns which the user has not listed.
     classes: list[str]
     selected: np.ndarray | None
+    #: For saved jets, the name and the number of the events that they came from.
+    saved_from: tuple[str, int] | None
 
 
 @contextmanager
@@ -99,6 +103,8 @@ class JetFile:
                 )
             cuts, seekable = _cut(table, layout.anchor, max(block_size, 1))
             classes = found_classes(table) if label == "auto" else []
+            is_saved = not layout.jets and layout.per_jet.get("event_index") == "event_index"
+            saved_from = saved_source(table.parameter) if is_saved else None
         return Scan(
             cls(
                 source,
@@ -114,6 +120,7 @@ class JetFile:
             np.ma.concatenate(labels) if labels else None,
             classes,
             np.concatenate(chosen) if chosen else None,
+            saved_from,
         )
 
     @property
@@ -128,6 +135,10 @@ class JetFile:
     def jet_fields(self) -> list[str]:
         places = _PLACES if self.jets_per_event is not None else ()
         return list(dict.fromkeys([*self.layout.per_jet, *places]))
+
+    @property
+    def max_link_shift(self) -> float | None:
+        return self.layout.max_link_shift
 
     @contextmanager
     def open(self) -> Iterator["_OpenFile"]:
@@ -177,6 +188,20 @@ def positions(jets_per_event: np.ndarray, first_event: int) -> dict[str, ak.cont
     event = np.repeat(np.arange(len(jets_per_event)), jets_per_event)
     place = np.arange(len(event)) - offsets_from(jets_per_event)[event]
     return {"event_index": ak.to_layout(event + first_event), "jet_index": ak.to_layout(place)}
+
+
+def number_saved_events(scans: list[Scan]) -> None:
+    """Each read has counted its events from 0. Parts of one read go on sharing theirs."""
+    sources = list(dict.fromkeys(scan.saved_from for scan in scans if scan.saved_from))
+    first = offsets_from(np.array([n_events for _, n_events in sources], np.int64))
+    for scan in scans:
+        if scan.saved_from and (start := int(first[sources.index(scan.saved_from)])):
+            per_jet = scan.file.layout.per_jet | {"event_index": partial(_event_index, start)}
+            scan.file.layout = replace(scan.file.layout, per_jet=per_jet)
+
+
+def _event_index(start: int, read: Reader) -> ak.Array:
+    return read("event_index") + start
 
 
 def is_untyped(source: Source) -> bool:

@@ -62,6 +62,15 @@ def request_for(
     return replace(request, wish=Needed(read, per_jet, True, not any(map(_has_function, steps))))
 
 
+def collections_of(model: Any) -> set[str]:
+    """Those whose particles it reads."""
+    steps = flatten_chain(model)
+    specs = [step.input_spec_ for step in steps if hasattr(step, "input_spec_")]
+    return {name for spec in specs for name in spec.features} or {
+        getattr(step, "collection", COLLECTION) for step in steps
+    }
+
+
 def _configurations(steps: list[Any]) -> dict[str, Any]:
     return {x.collection: x.configuration for x in steps if getattr(x, "configuration", None)}
 

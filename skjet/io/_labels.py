@@ -12,7 +12,7 @@ import awkward as ak
 import numpy as np
 
 from skjet._expressions import Expression, is_expression
-from skjet._jets.axis import axis_quantity, raw_factor_prefix
+from skjet._jets.axis import is_of_axis
 from skjet._jets.flat import COLLECTION
 from skjet._jets.layouts import generic, padded
 from skjet._jets.layouts.flags import one_hot
@@ -51,9 +51,7 @@ def with_labels(table: Table, layout: Layout, label: Label, path: str) -> Layout
         raise ValueError("label is empty. List the one-hot columns, or pass label=None.")
     # A label must not ride along, where it could be mistaken for an input; but the axis stays.
     hidden = [column, *classes.values()]
-    per_jet = {
-        name: c for name, c in layout.per_jet.items() if c not in hidden or _is_of_axis(name)
-    }
+    per_jet = {name: c for name, c in layout.per_jet.items() if c not in hidden or is_of_axis(name)}
     return replace(layout, labels=column, per_jet=per_jet)
 
 
@@ -82,7 +80,7 @@ def with_weights(table: Table, layout: Layout, weight: str | None, request: Requ
         per_jet = {
             name: c
             for name, c in per_jet.items()
-            if c != column or name in kept or _is_of_axis(name)
+            if c != column or name in kept or is_of_axis(name)
         }
         per_jet[WEIGHT] = column
     return replace(layout, per_jet=per_jet)
@@ -213,10 +211,6 @@ def _single(layout: Layout, column: Any, read: Reader) -> OnePerJet:
     if len(lists) and not are_singletons(lists):
         raise ValueError(f"The weight {column!r} must be one number for each jet.")
     return OnePerJet(ak.flatten(lists))
-
-
-def _is_of_axis(name: str) -> bool:
-    return axis_quantity(name)[1] is not None or raw_factor_prefix(name) is not None
 
 
 def _is_label(name: str) -> bool:

@@ -17,10 +17,8 @@ def outputs_of(estimator: Any, X: Any) -> Columns:
     tasks = _jet_tasks(last)
     quantiles = getattr(getattr(last, "task_", None), "quantiles", ())
     inputs = transformed(estimator, X) if tasks or len(quantiles) else None
-    if hasattr(estimator, "passes"):
-        logits = class_scores(estimator, X)  # once, for both
-        columns = _scores(estimator.classes_, softmax(logits, axis=1))
-        columns |= {f"passes_{n}": np.asarray(x) for n, x in estimator._passes(X, logits).items()}
+    if (points := _working_points(estimator)) is not None:
+        columns = _with_passes(estimator, points, X)
     elif hasattr(estimator, "classes_"):
         columns = _scores(estimator.classes_, estimator.predict_proba(X))
     elif len(quantiles):
@@ -40,11 +38,27 @@ def no_outputs(estimator: Any) -> Columns:
         columns = _scores(estimator.classes_, np.empty((0, len(estimator.classes_))))
     else:
         columns = _of_task(last.task_, last.task_._no_results()) if hasattr(last, "task_") else {}
-    if hasattr(estimator, "passes"):
-        columns |= {f"passes_{name}": np.empty(0, bool) for name in estimator.thresholds_}
+    if (points := _working_points(estimator)) is not None:
+        columns |= {f"passes_{name}": np.empty(0, bool) for name in points.thresholds_}
     for name, task in _jet_tasks(last).items():
         columns |= {f"{name}_{k}": x for k, x in _of_task(task, task._no_results()).items()}
     return columns
+
+
+def _working_points(estimator: Any) -> Any:
+    return next((step for step in flatten_chain(estimator) if hasattr(step, "passes")), None)
+
+
+def _with_passes(estimator: Any, points: Any, X: Any) -> Columns:
+    steps, inputs = flatten_chain(estimator), X
+    before = steps[: steps.index(points)]
+    for step in before:
+        inputs = inputs if hasattr(step, "estimator_") else step.transform(inputs)
+    logits = class_scores(points, inputs)  # once for both, unless a wrapper changes the scores
+    is_wrapped = any(hasattr(step, "estimator_") for step in before)
+    probabilities = estimator.predict_proba(X) if is_wrapped else softmax(logits, axis=1)
+    passes = {f"passes_{n}": np.asarray(x) for n, x in points._passes(inputs, logits).items()}
+    return _scores(estimator.classes_, probabilities) | passes
 
 
 def _jet_tasks(network: Any) -> dict[str, Any]:

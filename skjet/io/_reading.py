@@ -17,7 +17,7 @@ from skjet._jets.flat import COLLECTION, BadJetsError, FlatJets
 from skjet._jets.layouts.request import Request
 from skjet._jets.per_jet import WEIGHT
 from skjet._jets.stream import FileBackedJets
-from skjet.io._file import Choices, JetFile, Scan, is_untyped
+from skjet.io._file import Choices, JetFile, Scan, is_untyped, number_saved_events
 from skjet.io._inputs import request_for, tree_of
 from skjet.io._labels import Label
 from skjet.io._paths import Paths, Source, check_distinct, expand
@@ -142,6 +142,7 @@ def open_jets(
         n_events += int(scan.file.entry_edges[-1])
         scans.append(scan._replace(labels=np.full(scan.file.edges[-1], name)) if by_class else scan)
         _check_agreement(scans[0], scans[-1])
+    number_saved_events(scans)
     files, events = [scan.file for scan in scans], None
     if files[0].jets_per_event is not None:
         counts = np.concatenate([file.jets_per_event for file in files])

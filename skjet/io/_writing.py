@@ -14,6 +14,7 @@ from joblib import Parallel, delayed
 from skjet._jets.flat import BadJetsError, FlatJets
 from skjet._utils.atomic import replacing
 from skjet.io._events import event_sizes, to_events
+from skjet.io._inputs import collections_of
 from skjet.io._outputs import no_outputs, outputs_of
 from skjet.io._paths import Paths, expand
 from skjet.io._reading import check_errors, open_jets, report
@@ -28,8 +29,8 @@ def write_scores(
     """Write values of each jet to a ROOT or Parquet file, in the nesting that the jets came in.
 
     Jets from events give one entry for each event, so that the file lines up with its source as a
-    friend tree; a jet that was selected away gets NaN, or −1, 0 or False by type. Other jets give
-    one entry for each jet of ``X``.
+    friend tree; a jet that was selected away gets NaN, or −1, 0 or False by type, as does a masked
+    value. Other jets give one entry for each jet of ``X``.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ def write_scores(
     path = _check_output(Path(path), overwrite)
     if not hasattr(scores, "items") or not len(scores.keys()):
         raise TypeError("scores must name its columns, as in {'score': values}.")
-    columns = {str(name): np.ascontiguousarray(values) for name, values in scores.items()}
+    columns = {str(name): _filled(values) for name, values in scores.items()}
     for name, values in columns.items():
         if values.shape != (len(X),) or values.dtype.kind not in "biuf":
             raise ValueError(
@@ -78,8 +79,9 @@ def score_files(
     A classifier gives ``score_<class>`` and, for working points, ``passes_<name>``. A regressor
     gives ``value`` and ``quantile_<percent>``, followed by ``_0``, ``_1`` and so on for several
     targets. Each task on whole jets gives such columns too, after ``<task>_``.
-    :func:`write_scores` lays them out. A jet gets NaN, and passes nothing, if none of its particles
-    are stored, or if it is skipped or not selected. The files are shared out by joblib, so
+    :func:`write_scores` lays them out. A jet gets NaN, and passes nothing, if it has no particles
+    that the estimator reads, or if it is skipped or not selected.
+    The files are shared out by joblib, so
     ``joblib.parallel_config(backend="dask")`` runs them on a Dask cluster.
 
     Parameters
@@ -140,8 +142,9 @@ def _score_file(
 
 
 def _scores(estimator: Any, jets: FlatJets) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The rows of the jets that have any particles, and their columns."""
-    rows = np.flatnonzero(sum(collection.counts for collection in jets.collections.values()))
+    """The rows of the jets that have any particles for the estimator, and their columns."""
+    read = collections_of(estimator)
+    rows = np.flatnonzero(sum(x.counts for name, x in jets.collections.items() if name in read))
     if not len(rows):
         return rows, {}
     try:
@@ -154,6 +157,13 @@ def _scores(estimator: Any, jets: FlatJets) -> tuple[np.ndarray, dict[str, np.nd
 
 def _unfilled(like: Mapping[str, np.ndarray], n_jets: int) -> dict[str, np.ndarray]:
     return {n: np.full(n_jets, False if x.dtype == bool else np.nan) for n, x in like.items()}
+
+
+def _filled(values: Any) -> np.ndarray:
+    values = ak.to_numpy(values) if isinstance(values, ak.Array) else values
+    if np.ma.isMaskedArray(values) and values.dtype.kind in "biuf":
+        values = values.filled(_absent(values.dtype))
+    return np.ascontiguousarray(values)
 
 
 def _absent(dtype: np.dtype) -> np.generic:

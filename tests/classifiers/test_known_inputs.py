@@ -126,3 +126,23 @@ def test_a_rare_class_keeps_an_event_to_train_on():
         kept, held = hold_out(np.arange(6), strata, events, 0.67, seed)
         assert 1 in kept
         assert len(held) in (2, 4)
+
+
+@pytest.mark.parametrize(("factor", "unit"), [(1e3, "MeV"), (1e-3, "TeV")])
+def test_a_few_jets_in_other_units_are_refused(X, y, factor, unit):
+    model = MODELS["table"](soft := scaled(X, 1 / 20), y)
+    mixed = ak.concatenate([soft[:93], scaled(X[93:], factor / 20)])
+    with pytest.raises(ValueError, match=f"jet 93 has.*{unit}"):
+        model.predict_proba(mixed)
+    with pytest.raises(ValueError, match=f"different units.*{unit}"):
+        tiny_tagger().fit(ak.concatenate([soft[:48], scaled(X[48:], factor / 20)]), y)
+
+
+def test_a_wide_spectrum_and_a_few_soft_jets_are_accepted(X, y):
+    pt = ak.sum(np.hypot(X.constituents.px, X.constituents.py), axis=1)
+    wide = scaled(X, np.geomspace(15, 6000, len(X)) / pt)
+    soft = scaled(X[:3], 1.0)[:, :2]
+    soft = scaled(skjet.as_jets(soft), 1.5 / ak.sum(np.hypot(soft.px, soft.py), axis=1))
+    jets = ak.concatenate([wide[:-3], soft])
+    for training in (X, jets):
+        assert np.ptp(MODELS["table"](training, y).predict_proba(jets)[:, 1]) > 0

@@ -6,8 +6,8 @@ import pytest
 import uproot
 
 from skjet import JetConstituentFeaturizer, as_jets, jet_variable
-from skjet.io import from_events, read_jets
-from tests.helpers import data_file, flat
+from skjet.io import from_events, read_jets, score_files
+from tests.helpers import data_file, flat, tiny_tagger
 from tests.io.writers import (
     COUNTS,
     assert_same_momenta,
@@ -292,3 +292,35 @@ def test_a_part_of_the_axis_stays_when_it_is_the_label_or_weight(jets, tmp_path,
 def test_degrees_are_refused():
     with pytest.raises(ValueError, match="'phi' is several turns in jet 0.*radians"):
         as_jets({"pt": [[30.0, 20.0]], "eta": [[0.1, 0.2]], "phi": [[95.0, 101.0]]})
+
+
+def test_jets_that_were_sorted_without_their_links_are_refused(jets):
+    columns = nano_columns(jets, True)
+    shift = in_events([0, 0, 0, 0, 0, 0.45, 0, 0])  # as if it had changed places with a neighbour
+    with pytest.raises(ValueError, match="particles of jet 5 lie ΔR = 0.45.*sorted"):
+        from_events(columns | {"FatJet_phi": columns["FatJet_phi"] + shift})
+
+
+def scores_of(model, columns, folder, **options):
+    ak.to_parquet(ak.Array(columns), folder / "a")
+    (path,) = score_files(model, folder / "a", folder, suffix=".parquet", **options)
+    return flat(ak.from_parquet(path).score_1)
+
+
+def test_no_jet_is_scored_with_a_neighbours_particles(jets, X, y, tmp_path):
+    model, columns = tiny_tagger().fit(X, y), nano_columns(jets, True)
+    columns["FatJet_phi"] = columns["FatJet_phi"] + in_events([0, 0, 0, 0, 0, 0.45, 0, 0])
+    with pytest.warns(UserWarning, match="Skipped 1 of 8"):
+        scores = scores_of(model, columns, tmp_path, errors="skip")
+    assert np.flatnonzero(np.isnan(scores)).tolist() == [5]
+
+
+def test_vertices_that_a_model_does_not_read_earn_no_score(jets, X, y, tmp_path):
+    columns = nano_columns(jets, True)
+    stored = columns["FatJetPFCands_jetIdx"] != 1
+    columns |= {n: x[stored] for n, x in columns.items() if n.startswith("FatJetPFCands")}
+    index = ak.local_index(columns["FatJet_pt"])
+    columns |= {"FatJetSVs_jetIdx": index, "FatJetSVs_dxy": index + 1.0}
+    model, options = tiny_tagger().fit(X, y), {"other_collections": {"sv": "FatJetSVs"}}
+    scores = scores_of(model, columns, tmp_path, **options)
+    np.testing.assert_array_equal(np.isnan(scores), flat(index) == 1)

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import uproot
 import vector
-from sklearn.model_selection import GroupKFold
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
 
-from skjet import WorkingPointClassifier, as_jets
+from skjet import JetObservables, WorkingPointClassifier, as_jets
 from skjet.io import from_events, open_jets, read_jets, score_files, to_events, write_scores
 from skjet.pretrained import JETCLASS_CLASSES, from_weaver
 from tests.helpers import data_file, flat, tiny_tagger
@@ -215,3 +217,31 @@ def test_delphes_constituents_are_all_found_and_only_those_without_momentum_drop
     assert (len(pt), (pt == 0).sum()) == (909, 137)  # PUPPI has weighted these away
     X = files.load()
     np.testing.assert_allclose(ak.sum(momenta(X), axis=1).pt, X.jet_pt, rtol=1e-4)
+
+
+@pytest.mark.parametrize("masked", [np.ma.masked_array, lambda x, mask: ak.mask(x, ~mask)])
+def test_masked_scores_are_written_as_nan(X, tmp_path, masked):
+    scores = {"s": masked(np.array([0.1, 0.2, 0.3, 0.4]), np.array([False, True, False, False]))}
+    for jets in (X[:4], from_events(ak.unflatten(X.constituents[:4], 2))):
+        write_scores(tmp_path / "a.parquet", jets, scores, overwrite=True)
+        found = ak.ravel(ak.from_parquet(tmp_path / "a.parquet").s)
+        np.testing.assert_array_equal(found, [0.1, np.nan, 0.3, 0.4])
+
+
+def test_saved_jets_share_events_only_if_they_came_from_the_same_ones(X, tmp_path):
+    first, second = (from_events(ak.unflatten(X.constituents[i : i + 4], 2)) for i in (0, 4))
+    for name, jets in {"a": first[:3], "b": second, "c": first[3:]}.items():
+        ak.to_parquet(jets, tmp_path / f"{name}.parquet")
+    found, _ = read_jets(tmp_path / "*.parquet")
+    assert found.event_index.tolist() == [0, 0, 1, 2, 2, 3, 3, 1]
+
+
+def test_working_points_are_found_inside_searches_and_pipelines(X, y, tmp_path):
+    inner = make_pipeline(JetObservables(["mass"]), LogisticRegression())
+    points = WorkingPointClassifier(inner, 0.3, random_state=0)
+    search = GridSearchCV(points, {"holdout": [0.4]}, scoring="roc_auc", cv=2).fit(X, y)
+    ak.to_parquet(X, tmp_path / "a")
+    for model in (search, make_pipeline(search.best_estimator_)):
+        (path,) = score_files(model, tmp_path / "a", tmp_path, suffix=".parquet", overwrite=True)
+        expected = search.best_estimator_.passes(X)["mistag"]
+        np.testing.assert_array_equal(ak.from_parquet(path).passes_mistag, expected)

@@ -127,6 +127,8 @@ class Layout:
     adapted: dict[str, Column] = field(default_factory=dict)
     #: Whether jets refer to all their constituents by index, so that those must add up to them.
     linked: bool = False
+    #: Where those indices can go stale, the ΔR within which each jet's particles must add up.
+    max_link_shift: float | None = None
     #: Where the names suggest that rows are events, the error unless the values say otherwise.
     doubt: str | None = None
     #: Where a configuration names the variables, the column of a variable or an expression.

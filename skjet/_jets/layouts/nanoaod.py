@@ -30,6 +30,7 @@ _LINK = re.compile(r"((\w+?)(PFCands?|SVs)(AK4|AK8)?)[_.]jetIdx", re.IGNORECASE)
 _JET_FIELDS = ("pt", "eta", "phi", "mass", "rawFactor", "msoftdrop")
 _CANDIDATE_FIELDS = ("pt", "eta", "phi", "mass", "pdgId", "charge", "d0", "d0err", "dz", "dzerr")
 _INDICES = ("pFCandsIdx", "pfCandIdx", "candIdx")
+_MAX_SHIFT = 0.3  # ΔR; two jets of the smallest radius are 0.4 apart
 _UNITS = Units(length="cm", lengths=("d3d",))
 
 
@@ -58,7 +59,15 @@ def recognise(table: Table, request: Request) -> Layout | None:
     collections = {COLLECTION: _candidates(table, request, link, jet_pt)}
     for name, prefix in request.other_collections.items():
         collections[name] = _vertices(table, prefix, link.jet, links, jet_pt)
-    return Layout("PFNano", collections, per_jet, units=_UNITS, jets=jet_pt, linked=True)
+    return Layout(
+        "PFNano",
+        collections,
+        per_jet,
+        units=_UNITS,
+        jets=jet_pt,
+        linked=True,
+        max_link_shift=_MAX_SHIFT,
+    )
 
 
 def has_vertices(table: Table, layout: Layout) -> bool:

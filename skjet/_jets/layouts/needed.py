@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from skjet._jets.axis import axis_quantity, raw_factor_prefix
+from skjet._jets.axis import is_of_axis
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import COLLECTION
 from skjet._jets.layouts.layout import Layout
@@ -53,10 +53,6 @@ def without_unneeded(table: Table, layout: Layout, request: Request, chosen: set
         if not needed.only_per_jet
         or name in (*needed.per_jet, *chosen, *request.fields)
         or column in asked
-        or _is_of_axis(name)
+        or is_of_axis(name)
     }
     return replace(layout, collections=groups, per_jet=per_jet)
-
-
-def _is_of_axis(field: str) -> bool:
-    return bool(axis_quantity(field)[1]) or raw_factor_prefix(field) is not None
