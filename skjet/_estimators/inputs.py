@@ -72,6 +72,7 @@ def describe(jets: FlatJets, needs: Needs, name: str, expected: InputSpec | None
         expressions={f"{k}.{n}": text for k in used for n, text in schemas[k].expressions},
         functions={key: digest for key, digest in functions.items() if digest},
         axis_columns={key: schemas[key].axis_columns for key in used if has_axis},
+        axis_correction={key: schemas[key].axis_correction for key in used if has_axis},
     )
 
 
@@ -164,6 +165,15 @@ def _check_axis(jets: FlatJets, name: str, spec: InputSpec) -> None:
                 f"The features of {name} are measured from {kinds[schema.axis_columns]}, but the "
                 f"network expects {kinds[expected]}. The transformer has been fitted again or "
                 "changed without it, as by a fit that failed. Fit or load the whole pipeline again."
+            )
+        corrections: set[Any] = {schema.axis_correction, spec.axis_correction.get(key, "optional")}
+        if len(corrections) > 1 and not np.array_equal(
+            *(stored_axis(jets, expected, x) for x in corrections), equal_nan=True
+        ):
+            raise ValueError(
+                f"The features of {name} and the network disagree on whether the jets' momentum is "
+                "raw or corrected. The transformer has been fitted again or changed without it, as "
+                "by a fit that failed. Fit or load the whole pipeline again."
             )
 
 

@@ -28,6 +28,8 @@ class InputSpec:
     #: For each collection where it is known, how many components of a stored momentum made the
     #: jet axis. Imported weights have None, and take all that the jets bring.
     axis_columns: dict[str, int | None] = field(default_factory=dict)
+    #: Likewise, what became of the jet energy correction; see :data:`skjet._jets.axis.Correction`.
+    axis_correction: dict[str, str] = field(default_factory=dict)
     pt_range: PtRange | None = None
     #: See :data:`skjet.physics.pairs.NOISY_SELF_PAIRS`.
     noisy_self_pairs: bool = False

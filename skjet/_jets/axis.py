@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import awkward as ak
 import numpy as np
@@ -17,6 +17,11 @@ from skjet.physics import P4
 _JET_FIELD = re.compile(r"(?:(jet|fjet|fatjet)[_.]?)?(.+)", re.IGNORECASE)
 #: The per-jet field in which a transformer that truncates leaves the sum of all the particles.
 UNTRUNCATED = "untruncated_p4"
+#: The jet energy correction is "removed" by a raw factor that the jets must have, or "kept" in the
+#: momentum. For what has seen only uncalibrated jets, or none, that factor is "optional".
+Correction = Literal["removed", "kept", "optional"]
+_TELLING_JETS = 16  # as many as a fit on files looks at
+_UNCALIBRATED = 0.005  # the share by which such a momentum misses the constituents' sum
 _CURE = (
     "Correct or drop the field, or give the transformers jet_axis='constituents' to use the sum "
     "of the constituents."
@@ -27,18 +32,20 @@ class AmbiguousAxisError(ValueError):
     """The jets have several stored momenta."""
 
 
-def stored_axis(jets: FlatJets, columns: int | None = None, corrected: bool = False) -> np.ndarray:
+def stored_axis(
+    jets: FlatJets, columns: int | None = None, correction: Correction = "optional"
+) -> np.ndarray:
     """The stored (px, py, pz, E) of each jet; no columns unless a whole momentum is stored.
 
     The last column is left out where neither energy nor mass is stored. ``columns`` asks for as
     many as a fit had, since a stored momentum and the constituents' sum give different scores.
 
     Constituents are not calibrated, so a ``rawFactor`` beside the momentum takes the jet energy
-    correction out again, unless the ``corrected`` momentum is asked for.
+    correction out again, as far as ``correction`` asks for that.
     """
     if columns == 0 or (columns and not len(jets)):
         return np.empty((len(jets), columns))
-    axis = _stored_axis(jets, corrected)
+    axis = _stored_axis(jets, correction)
     if columns and axis.shape[1] < columns:
         lacking = "jet_energy or jet_mass" if axis.shape[1] else "jet_pt, jet_eta and jet_phi"
         raise ValueError(
@@ -47,6 +54,20 @@ def stored_axis(jets: FlatJets, columns: int | None = None, corrected: bool = Fa
             "jet_axis='constituents'."
         )
     return axis[:, :columns]
+
+
+def correction_in(jets: FlatJets) -> Correction:
+    """What a fit on these jets is to do with the correction of later ones."""
+    jets = jets.take(np.arange(min(len(jets), _TELLING_JETS)))
+    prefixes = _stored_momenta(jets)
+    if any(raw_factor_prefix(field) in prefixes for field in _with_records_opened(jets).per_jet):
+        return "removed"
+    if not jets.constituents.has_momenta or not jets.counts.any():
+        return "kept"
+    stored, summed = (
+        np.hypot(*p4[jets.counts > 0, :2].T) for p4 in (stored_axis(jets), summed_axis(jets))
+    )
+    return "optional" if np.median(np.abs(summed / stored - 1)) < _UNCALIBRATED else "kept"
 
 
 def has_direction(jets: FlatJets) -> bool:
@@ -64,7 +85,7 @@ def _stored_momenta(jets: FlatJets) -> dict[str, dict[str, list[str]]]:
     return {p: names for p, names in by_prefix.items() if not missing_momentum_fields(names)}
 
 
-def _stored_axis(jets: FlatJets, corrected: bool) -> np.ndarray:
+def _stored_axis(jets: FlatJets, correction: Correction) -> np.ndarray:
     if not (momenta := _stored_momenta(jets)):
         return np.empty((len(jets), 0))
     jets, (prefix, names) = _with_records_opened(jets), next(iter(momenta.items()))
@@ -82,7 +103,13 @@ def _stored_axis(jets: FlatJets, corrected: bool) -> np.ndarray:
         p4 = to_cartesian(given)
     axis = np.stack([p4[name] for name in (P4 if given.keys() & {"E", "mass"} else P4[:3])], 1)
     raw = [field for field in jets.per_jet if raw_factor_prefix(field) == prefix]
-    if raw and not corrected:
+    if not raw and correction == "removed":
+        raise ValueError(
+            "This was fitted on jets with a jet_rawFactor, and measures from their raw momentum. "
+            "These lack it, and their corrected momentum would give other scores. Keep the field; "
+            "or, if their momentum has no correction, add it with the value 0."
+        )
+    if raw and correction != "kept":
         factor = jets.jet_column(raw[0])
         _require(jets, raw[0], np.isfinite(factor) & (factor < 1))
         axis *= 1 - factor[:, None]

@@ -71,6 +71,8 @@ class Schema:
     axis_columns: int = 0
     #: Whether a fit fixed that number, rather than the jets or the user.
     axis_from_fit: bool = False
+    #: See :data:`skjet._jets.axis.Correction`.
+    axis_correction: str = "optional"
     #: Whether soft particles may have been cut away.
     truncated: bool = False
     #: The fields behind all this, so that a file's others can stay unread.

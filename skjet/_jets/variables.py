@@ -112,7 +112,7 @@ def _of_jets(variable: Any, stored: bool | None, jets: FlatJets) -> np.ndarray:
             f"The jets have no variable {variable!r}. Choose from {list(JET_VARIABLES)} and their "
             f"fields {list(jets.per_jet)}."
         )
-    axis, given = summed_axis(jets), stored_axis(jets, 0 if stored is False else None, True)
+    axis, given = summed_axis(jets), stored_axis(jets, 0 if stored is False else None, "kept")
     if uses_stored_axis(variable, given.shape[1]):
         axis[:, : given.shape[1]] = given
     elif stored and len(jets):

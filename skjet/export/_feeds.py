@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from skjet._jets import FlatJets
-from skjet._jets.axis import stored_axis
+from skjet._jets.axis import Correction, stored_axis
 from skjet._jets.convert import open_collection
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import COLLECTION, Collection
@@ -27,6 +27,7 @@ class Inputs:
     per_jet: list[str]
     axis_columns: int = 0
     axis_use: AxisUse = "fitted"
+    axis_correction: Correction = "optional"
 
     @cached_property
     def sources(self) -> dict[str, tuple[str | None, str]]:
@@ -47,6 +48,7 @@ class Inputs:
             "other_collections": {k: x for k, x in self.collections.items() if k != COLLECTION},
             "jet_inputs": self.per_jet,
             "jet_axis": self.axis_use,
+            "jet_energy_correction": self.axis_correction,
         }
 
     @classmethod
@@ -54,7 +56,8 @@ class Inputs:
         found = {COLLECTION: metadata["particle_inputs"]} | metadata.get("other_collections", {})
         collections = {name: fields for name, fields in found.items() if fields}
         use = metadata.get("jet_axis", "fitted")
-        return cls(collections, metadata["jet_inputs"], axis_columns, use)
+        correction = metadata.get("jet_energy_correction", "kept")
+        return cls(collections, metadata["jet_inputs"], axis_columns, use, correction)
 
     def opened(self, jets: FlatJets) -> FlatJets:
         for name in self.collections:
@@ -90,7 +93,7 @@ class Inputs:
         return columns
 
     def _axis(self, jets: FlatJets) -> np.ndarray:
-        axis = stored_axis(jets, self.stored_columns(jets))
+        axis = stored_axis(jets, self.stored_columns(jets), self.axis_correction)
         return np.pad(axis, ((0, 0), (0, self.axis_columns - axis.shape[1])))
 
 

@@ -111,7 +111,16 @@ class Plan:
             for step in self.shifts
             for name in compress(step.variables_, step.stored_)
         ]
-        if None in variables:  # from the stored momentum, with its correction
+        corrections = {rule.axis_correction for rule in self.rules if rule.axis_columns != 0}
+        if {"kept", "removed"} <= corrections:
+            raise ValueError(
+                "Some steps measure from the jets' raw momentum and others from the corrected one, "
+                "but a file takes only one. Fit them on the same jets."
+            )
+        correction = max(corrections - {"optional"} or {"optional"})
+        if (
+            None in variables and correction != "kept"
+        ):  # from the stored momentum, with its correction
             variables += [name for name in self.jets.per_jet if raw_factor_prefix(name) is not None]
         names = sorted(self.jets.per_jet.keys() & {*per_jet, *variables})
         wanted = [rule.axis_columns for rule in self.rules]
@@ -119,7 +128,7 @@ class Plan:
         use: AxisUse = "exact" if None in wanted else "fitted"
         if use == "exact" and not self._knows_fields and self.jets.constituents.has_momenta:
             use = "optional"
-        return Inputs(collections, [AXIS] * (columns > 0) + names, columns, use)
+        return Inputs(collections, [AXIS] * (columns > 0) + names, columns, use, correction)
 
     def transform(self, jets: FlatJets) -> tuple[FlatJets, Any]:
         """The jets as they reach the network, and what DDT subtracts from its main output."""

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skjet._archive.state import PlainState
 from skjet._jets import FlatJets, flatten_jets
-from skjet._jets.axis import describe_fields, stored_axis
+from skjet._jets.axis import Correction, correction_in, describe_fields, stored_axis
 from skjet._jets.convert import open_collection
 from skjet._jets.flat import COLLECTION
 from skjet._jets.scale import PtRange
@@ -117,10 +117,15 @@ class AxisTransformer(JaggedTransformer):
     def _fit(self, jets: Jets) -> None:
         wanted = None if self.jet_axis == "auto" else 0
         self.axis_columns_ = on_sample(jets, lambda some: stored_axis(some, wanted).shape[1])
+        self.axis_correction_ = on_sample(jets, correction_in) if self.axis_columns_ else "optional"
 
     def _axis_columns(self) -> int | None:
         """Of the stored momentum. Without a fit, as for imported weights, all that there are."""
         return getattr(self, "axis_columns_", None) if self.jet_axis == "auto" else 0
+
+    def _axis_correction(self) -> Correction:
+        """A fit by version 1 recorded none, and used the momentum as it was stored."""
+        return getattr(self, "axis_correction_", "kept") if self._axis_columns() else "optional"
 
     def _axis_is_from_fit(self) -> bool:
         return self.jet_axis == "auto" and hasattr(self, "axis_columns_")

@@ -204,7 +204,8 @@ class JetConstituentFeaturizer(AxisTransformer):
     def _rule(self) -> Rule:
         key = None if self.order == "auto" else partial(_sort_key, self.order)
         has_axis = self.jet_axis is not None
-        return Rule(self.collection, self.max_particles, self._axis_columns(), key, has_axis)
+        columns, correction = self._axis_columns(), self._axis_correction()
+        return Rule(self.collection, self.max_particles, columns, key, has_axis, correction)
 
     def _fit(self, jets: Jets) -> None:
         super()._fit(jets)

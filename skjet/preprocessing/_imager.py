@@ -103,7 +103,7 @@ class JetImager(AxisTransformer):
         return self.output != "jets"
 
     def _rule(self) -> Rule:
-        return Rule(axis_columns=self._axis_columns())
+        return Rule(axis_columns=self._axis_columns(), axis_correction=self._axis_correction())
 
     def _transform(self, jets: FlatJets) -> Any:
         require_momenta(jets, "JetImager")

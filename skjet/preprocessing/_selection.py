@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from skjet._jets import FlatJets
-from skjet._jets.axis import UNTRUNCATED, stored_axis, summed_axis
+from skjet._jets.axis import UNTRUNCATED, Correction, stored_axis, summed_axis
 from skjet._jets.checks import check_agreement, check_momenta
 from skjet._jets.flat import (
     COLLECTION,
@@ -49,6 +49,7 @@ class Rule:
     key: Callable[[Particles], Tensor | None] | None = None
     #: Whether anything is measured from the jet's axis.
     has_axis: bool = True
+    axis_correction: Correction = "optional"
 
     def sort_key(self, particles: Particles) -> Tensor | None:
         if self.key:
@@ -195,6 +196,7 @@ def add_fields(
         before.schema,
         axis_columns=selection.stored.shape[1],
         axis_from_fit=axis_from_fit,
+        axis_correction=rule.axis_correction,
         truncated=before.schema.truncated or truncates,
         fields_read=tuple(sorted(read)),
     )
@@ -205,7 +207,7 @@ def add_fields(
 
 def _checked_chunks(jets: FlatJets, rule: Rule) -> Iterator[Selection]:
     """With all their particles, in the given order."""
-    stored = stored_axis(jets, rule.axis_columns)
+    stored = stored_axis(jets, rule.axis_columns, rule.axis_correction)
     for rows in chunk_slices(jets.collections[rule.collection].offsets, _CHUNK):
         chunk = jets.take(np.arange(rows.start, rows.stop))
         particles = chunk.collections[rule.collection]

@@ -182,3 +182,17 @@ def test_a_failed_write_names_its_own_file(X, y, path):
     with pytest.raises(FileNotFoundError, match="absent.cases.json"):
         to_onnx(make_tagger("pfn").fit(X, y), path, reference=path.parent / "absent/cases.json")
     assert not list(path.parent.iterdir())
+
+
+def test_a_file_keeps_to_the_raw_or_the_corrected_axis(X, y, path):
+    without = X[:]
+    for name in ("px", "py", "pz"):
+        without[f"jet_{name}"] = 1.25 * ak.sum(X.constituents[name], axis=1)
+    with_factor = ak.with_field(without, 0.2, "jet_rawFactor")
+    corrected = tiny_tagger().fit(without, y)
+    to_onnx(corrected, path)
+    found = OnnxTagger(path).predict_proba(with_factor)
+    np.testing.assert_allclose(found, corrected.predict_proba(without), atol=1e-4)
+    to_onnx(tiny_tagger().fit(with_factor, y), path)
+    with pytest.raises(ValueError, match="jet_rawFactor"):
+        OnnxTagger(path).predict_proba(without)

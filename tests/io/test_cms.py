@@ -324,3 +324,40 @@ def test_vertices_that_a_model_does_not_read_earn_no_score(jets, X, y, tmp_path)
     model, options = tiny_tagger().fit(X, y), {"other_collections": {"sv": "FatJetSVs"}}
     scores = scores_of(model, columns, tmp_path, **options)
     np.testing.assert_array_equal(np.isnan(scores), flat(index) == 1)
+
+
+def calibrated(jets):
+    """The same jets with a correction of 25%, and with that but no raw factor."""
+    columns = nano_columns(jets, True)
+    found = from_events(columns | {"FatJet_mass": columns["FatJet_mass"] / 0.8})
+    return found, ak.without_field(found, "jet_rawFactor")
+
+
+def test_a_fit_keeps_to_the_raw_or_the_corrected_axis(jets):
+    def features(featurizer, X):
+        return ak.ravel(featurizer.transform(X).constituents.features)
+
+    with_factor, without = calibrated(jets)
+    with pytest.raises(ValueError, match="fitted on jets with a jet_rawFactor"):
+        JetConstituentFeaturizer().fit(with_factor).transform(without)
+    corrected = JetConstituentFeaturizer().fit(without)
+    np.testing.assert_array_equal(features(corrected, with_factor), features(corrected, without))
+
+    raw = without[:]
+    for name in ("jet_pt", "jet_mass"):
+        raw[name] = raw[name] * 0.8
+    for other in (JetConstituentFeaturizer().fit(raw), JetConstituentFeaturizer()):
+        np.testing.assert_allclose(features(other, with_factor), features(other, raw), atol=1e-3)
+
+    released = JetConstituentFeaturizer().fit(with_factor)
+    del released.axis_correction_  # as a file of version 1 has it
+    np.testing.assert_array_equal(features(released, with_factor), features(corrected, without))
+
+
+def test_a_network_notices_a_featurizer_refitted_to_the_corrected_axis(jets):
+    with_factor, without = calibrated(jets)
+    model = tiny_tagger().fit(with_factor, np.arange(8) % 2)
+    model[0].fit(without)
+    for X, cause in ((with_factor, "raw or corrected"), (without, "jet_rawFactor")):
+        with pytest.raises(ValueError, match=cause):
+            model.predict_proba(X)
