@@ -16,8 +16,8 @@ from skjet._configuration.contents import SELECTION, TEST_SELECTION, WEIGHT, Con
 from skjet._configuration.featurizers import featurizer_of
 from skjet._configuration.inputs import collections_of
 from skjet._expressions import Expression
+from skjet._jets.fields import is_weight
 from skjet._jets.layouts.wishes import Configured
-from skjet._jets.per_jet import is_weight
 from skjet._jets.stream import FileBackedJets
 from skjet.io import open_jets
 from skjet.io._paths import Paths

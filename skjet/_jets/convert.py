@@ -10,6 +10,7 @@ import numpy as np
 from skjet._jets.axis import axis_quantity
 from skjet._jets.collection import BROADCAST, without_missing_jets
 from skjet._jets.containers import to_awkward
+from skjet._jets.fields import is_weight
 from skjet._jets.flat import COLLECTION, FlatJets, attachments_of
 from skjet._jets.layouts import coffea, find_layout, generic
 from skjet._jets.layouts.layout import Layout, Reader, Units
@@ -151,11 +152,12 @@ def _with_all_fields(
 ) -> tuple[Layout, dict[str, ak.contents.Content]]:
     """A layout for the jets' fields that change their name or unit, and all the others."""
     per_jet = layout.per_jet
-    if layout.name == generic.NAME:  # the user's names stay, unless they would hide the axis
+    if layout.name == generic.NAME:  # the user's names stay, unless they hide an axis or weight
         hidden = any(
             axis_quantity(n)[1] and not axis_quantity(str(c))[1] for n, c in per_jet.items()
         )
-        per_jet = per_jet if hidden else {}
+        weights = {n: c for n, c in per_jet.items() if is_weight(n) and not is_weight(c)}
+        per_jet = per_jet if hidden else weights
     used = _used_columns(layout) | {
         column for column in per_jet.values() if isinstance(column, str)
     }

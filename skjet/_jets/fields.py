@@ -41,6 +41,12 @@ MASK = "mask"
 _DIRECTION = ("px", "py", "pz", "pt", "eta", "phi", "theta", "rapidity")
 _RELATIVE = re.compile(r"(eta|phi|theta)_?rel|(d|delta_?)(eta|phi)", re.IGNORECASE)
 _TRUTH = re.compile(r"(^|[_.])(gen|aux|mc)|truth", re.IGNORECASE)
+_WEIGHT = re.compile(r"(jets?|fjet|fatjet|sample|training)?weights?")
+
+
+def is_weight(name: object) -> bool:
+    """Whether a per-jet column of this name is the weight."""
+    return bool(_WEIGHT.fullmatch(plain_spelling(str(name))))
 
 
 def is_truth(collection: str) -> bool:

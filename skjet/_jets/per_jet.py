@@ -11,18 +11,12 @@ import numpy as np
 from skjet._jets.collection import BROADCAST
 from skjet._jets.containers import to_awkward, with_named_index
 from skjet._jets.convert import flatten_jets
-from skjet._jets.fields import plain_spelling
+from skjet._jets.fields import is_weight, plain_spelling
 from skjet._jets.flat import COLLECTION, FlatJets
 from skjet._jets.stream import FileBackedJets
 
 WEIGHT = "weight"
-_WEIGHT = re.compile(r"(jets?|fjet|fatjet|sample|training)?weights?")
 _NOT_OF_JETS = "If it is the particles' own, rename it."
-
-
-def is_weight(name: Any) -> bool:
-    """Whether a per-jet column of this name is the weight."""
-    return bool(_WEIGHT.fullmatch(plain_spelling(str(name))))
 
 
 def weights_of(X: Any, sample_weight: Any) -> Any:
@@ -113,11 +107,20 @@ def _spelled_as_weights(columns: Any, names: Iterable[Any]) -> dict[Any, Any]:
     """Also those in a record, such as ``jet.weight``."""
     found = {}
     for name in names:
-        if is_weight(name):
+        if is_weight(name) or _is_of_parent(str(name), _names(columns)):
             found[name] = columns[name]
         elif is_weight(f"{name}.{WEIGHT}") and isinstance(record := columns[name], ak.Array):
             found |= {f"{name}.{n}": record[n] for n in record.fields if is_weight(f"{name}.{n}")}
     return found
+
+
+def _is_of_parent(name: str, names: Iterable[Any]) -> bool:
+    """As ``ak8_weight`` is the jets' where their particles have ``ak8_part_pt``."""
+    parent, _, last = name.lower().rpartition("_")
+    if not parent or not is_weight(last):
+        return False
+    momentum = re.compile(rf"{re.escape(parent)}_[a-z0-9]+_p[xt]", re.IGNORECASE)
+    return any(momentum.fullmatch(str(other)) for other in names)
 
 
 def _from_lists(X: Any, columns: Any, spelled: dict[Any, Any]) -> Any:

@@ -85,14 +85,13 @@ def _validated(collection: Collection, labels: dict[str, str], has_momenta: bool
 
 
 def _check_no_markers(collection: Collection, labels: dict[str, str]) -> None:
-    """Without uncertainties, they show as the same round value in d0 and dz, or in a neutral."""
+    """Without uncertainties, they show as a neutral particle's round d0 and dz."""
     fields = {name: x for name, x in collection.fields.items() if x.ndim == 1}
     names = [name for name in ("d0", "dz") if name in fields and f"{name}err" not in fields]
     if names and ({"d0", "dz"} <= fields.keys() or "charge" in fields):
         values, other = fields[names[0]], fields.get("dz" if names[0] == "d0" else "d0")
-        marked = np.isin(values, _MARKERS) & (
-            fields["charge"] == 0 if other is None else other == values
-        )
+        marked = np.isin(values, _MARKERS) & (fields.get("charge", 0) == 0)
+        marked &= other is None or other == values
         collection.reject(marked, f"{labels[names[0]]!r} has the marker −1", _NO_TRACK)
 
 

@@ -10,12 +10,13 @@ import numpy as np
 from skjet._jets.checks import check_jets
 from skjet._jets.containers import to_awkward
 from skjet._jets.events import Events, jets_per_event, mark_events
+from skjet._jets.fields import is_weight
 from skjet._jets.flat import offsets_from
 from skjet._jets.layouts import coffea, find_layout, generic
 from skjet._jets.layouts.layout import Layout, Reader, lengths
 from skjet._jets.layouts.memory import ArrayTable
 from skjet._jets.layouts.request import Request
-from skjet._jets.per_jet import WEIGHT, is_weight, per_jet_field
+from skjet._jets.per_jet import WEIGHT, per_jet_field
 from skjet._jets.stream import FileBackedJets
 from skjet._jets.validation import validate
 from skjet.io._file import positions

@@ -13,13 +13,14 @@ import numpy as np
 
 from skjet._expressions import Expression, is_expression
 from skjet._jets.axis import is_of_axis
+from skjet._jets.fields import is_weight
 from skjet._jets.flat import COLLECTION
 from skjet._jets.layouts import generic, padded
 from skjet._jets.layouts.flags import one_hot
 from skjet._jets.layouts.layout import Column, Layout, OnePerJet, Reader
 from skjet._jets.layouts.request import Request
 from skjet._jets.layouts.table import Table, normalised
-from skjet._jets.per_jet import WEIGHT, are_singletons, check_not_broadcast, is_weight
+from skjet._jets.per_jet import WEIGHT, are_singletons, check_not_broadcast
 
 Label = str | Sequence[str] | Mapping[str, str] | None
 

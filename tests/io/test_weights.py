@@ -102,6 +102,9 @@ FORMS = {
     ),
     "fatjet_weight": lambda X: ak.Array(flat_columns(X) | {"fatjet_weight": WEIGHT}),
     "jetWeight": lambda X: ak.Array(flat_columns(X) | {"jetWeight": WEIGHT}),
+    "prefix of the jets": lambda X: ak.Array(
+        {f"ak8_{name}": x for name, x in (flat_columns(X) | {"weight": WEIGHT}).items()}
+    ),
     "lists of one": lambda X: ak.Array(flat_columns(X) | {"weight": ak.singletons(WEIGHT)}),
     "index": lambda X: pd.DataFrame(
         {name: x.tolist() for name, x in flat_columns(X).items()}, pd.Index(WEIGHT, name="weight")
