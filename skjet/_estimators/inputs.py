@@ -167,9 +167,8 @@ def _check_axis(jets: FlatJets, name: str, spec: InputSpec) -> None:
                 "changed without it, as by a fit that failed. Fit or load the whole pipeline again."
             )
         corrections: set[Any] = {schema.axis_correction, spec.axis_correction.get(key, "optional")}
-        if len(corrections) > 1 and not np.array_equal(
-            *(stored_axis(jets, expected, x) for x in corrections), equal_nan=True
-        ):
+        axes = [stored_axis(jets, expected, x) for x in corrections if len(corrections) > 1]
+        if axes and not np.array_equal(axes[0], axes[1], equal_nan=True):
             raise ValueError(
                 f"The features of {name} and the network disagree on whether the jets' momentum is "
                 "raw or corrected. The transformer has been fitted again or changed without it, as "

@@ -13,7 +13,6 @@ SKIP = "To leave such jets out, read them with errors='skip'."
 
 
 class BlockFile(Protocol):
-    path: str
     #: What differs if the file has changed.
     stamp: tuple
     #: The user's choices in reading it.
@@ -22,6 +21,9 @@ class BlockFile(Protocol):
     edges: np.ndarray
     #: For each block, whether it can be reached without decoding those before it.
     seekable: np.ndarray
+
+    @property
+    def path(self) -> str: ...
 
     @property
     def particle_fields(self) -> dict[str, dict[str, str]]:
