@@ -150,6 +150,8 @@ def _cure(value: Any, where: str) -> str:
             return (
                 f"Only training uses it, so first call set_params({name}={default!r}) on the step."
             )
+    if "/module__" in where:
+        return "A model file holds no code. Give your module a name or a number to choose it by."
     if isinstance(value, BaseEstimator):
         return "A model file holds skjet's own estimators. Use joblib.dump for others."
     return (

@@ -145,7 +145,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
     def _build_module(self, spec: InputSpec, n_outputs: int) -> Tagger:
         """A new network with this estimator's architecture."""
 
-    def _check_module(self, module: Tagger, inputs: InputRows) -> None:
+    def _check_module(self, module: Tagger, spec: InputSpec, inputs: InputRows) -> None:
         """Before training. skjet's own networks are checked by its tests."""
 
     def fit(
@@ -207,7 +207,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
                 module.n_pretrained_extensions = (
                     self.module_.n_pretrained_extensions if warm else len(source.inputs.stages) - 1
                 )
-            self._check_module(module, training.inputs)
+            self._check_module(module, spec, training.inputs)
             module.freeze(self.freeze_backbone)
             module.fixed_norms = self.pretrained is not None
             net = train(settings, module, Objective(main, tasks, with_heads), training, valid, run)

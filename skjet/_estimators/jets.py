@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from sklearn.base import is_regressor
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -80,7 +81,9 @@ class JetNetwork(NetworkEstimator):
             return inputs
 
         inputs = _rows(self._convert(X), read, [])
-        return task_results.collect(self.tasks_, self._ready_net().outputs(inputs))
+        results = task_results.collect(self.tasks_, self._ready_net().outputs(inputs))
+        task_results.check_lined_up(self.tasks_, results, X)
+        return results
 
     def _convert(self, X: Any) -> Jets:
         return X if isinstance(X, FileBackedJets) else flatten_jets(X)
@@ -88,7 +91,7 @@ class JetNetwork(NetworkEstimator):
     def _describe(self, given: Given, earlier: InputSpec | None) -> InputSpec:
         some, jet_features = on_sample(given.X, lambda jets: jets), tuple(self.jet_features)
         found = describe(some, self._needs(), "X", earlier)
-        check_no_target_is_read(given, some, jet_features, self.tasks or {})
+        check_no_target_is_read(given, some, jet_features, self.tasks or {}, is_regressor(self))
         found = replace(found, jet_features=jet_features, pt_range=PtRange.of(given.X))
         if earlier and earlier.pt_range:
             earlier.pt_range.check(some)

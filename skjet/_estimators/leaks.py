@@ -14,7 +14,11 @@ from skjet.tasks import JetTask, ParticleTask, Task
 
 
 def check_no_target_is_read(
-    given: Given, some: FlatJets, jet_features: tuple[str, ...], tasks: Mapping[str, Task]
+    given: Given,
+    some: FlatJets,
+    jet_features: tuple[str, ...],
+    tasks: Mapping[str, Task],
+    is_regression: bool,
 ) -> None:
     """``some`` are a few of the given jets."""
     read = {key: set(x.schema.fields_read) for key, x in some.collections.items()}
@@ -43,6 +47,11 @@ def check_no_target_is_read(
                 f"The input {field!r} equals y, so the network would only copy it. Take it out of "
                 "the features."
             )
+    if is_regression and (truth := sorted(filter(is_truth, of_jets))):
+        raise ValueError(
+            f"The inputs {truth} are named like the simulation's truth, from which the network "
+            "would work out y. Take them out of the features, or rename any that real jets have."
+        )
 
 
 def _predicted(names: list[str]) -> list[str]:

@@ -52,6 +52,21 @@ def collect(
     return results
 
 
+def check_lined_up(tasks: Mapping[str, Task], results: Mapping[str, Bunch], X: Any) -> None:
+    """Conversion drops padding without a trace, which would shift the results against ``X``."""
+    for name, task in tasks.items():
+        if not (isinstance(task, ParticleTask) and isinstance(X, ak.Array)):
+            continue
+        given = X[task.collection] if task.collection in X.fields else X
+        if given.ndim != 2 or INPUT_POSITION in given.fields:
+            continue
+        if ak.any(shifted := ak.num(given) != ak.num(next(iter(results[name].values())))):
+            raise ValueError(
+                f"Jet {ak.argmax(shifted)} has particles that count as padding, so the results of "
+                f"{name!r} would not line up with its own. Drop them first: X = skjet.as_jets(X)."
+            )
+
+
 def _finish(task: Task, decoded: dict[str, np.ndarray], batch: Batch) -> dict[str, Any]:
     if not isinstance(task, ParticleTask):
         return task.finish(decoded) if isinstance(task, JetTask) else decoded

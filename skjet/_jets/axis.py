@@ -143,6 +143,11 @@ def summed_axis(jets: FlatJets) -> np.ndarray:
             f"These jets were truncated, and have lost the field {UNTRUNCATED!r} with the sum of "
             "all their particles. Keep that field, or pass the jets from before the featurizer."
         )
+    if not jets.constituents.has_momenta:
+        raise ValueError(
+            "This needs the sum of the constituents, but they have no four-momenta. Name one of "
+            f"the jets' own fields instead: {list(jets.per_jet)}."
+        )
     particles, counts = jets.particles, jets.counts
     axis, starts = np.zeros((len(counts), 4)), jets.offsets[:-1][counts > 0]
     for i, name in enumerate(P4):

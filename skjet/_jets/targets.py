@@ -1,5 +1,6 @@
 """The targets of tasks: fields of the jets or of their particles, or expressions of those."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from skjet._expressions import Expression, is_expression
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import FlatJets
 from skjet._jets.per_jet import per_jet_field
+
+_SEES_TO_GAPS = re.compile(r"\b(isnan|isfinite|nan_to_num)\(")
 
 
 def names_in(target: str | Sequence[str] | None, fields: Collection[str] = ()) -> list[str]:
@@ -70,11 +73,11 @@ def _with_gaps_filled(values: np.ndarray) -> np.ndarray:
 
 
 def _evaluate(text: str, column: Callable[[str], np.ndarray]) -> np.ndarray:
-    """A condition on a missing value is missing too, rather than false."""
+    """Whatever is made of a missing value is missing too, unless the expression sees to it."""
     expression = Expression(text)
     columns = {name: column(name) for name in expression.names}
     values = expression.evaluate(columns.__getitem__)
     gaps = [np.isnan(x) for x in columns.values() if x.dtype.kind == "f"]
-    if values.dtype.kind != "f" and np.any(gaps) and "nan" not in expression.text:
+    if np.any(gaps) and not _SEES_TO_GAPS.search(expression.text):
         return np.where(np.any(gaps, axis=0), np.nan, values)
     return values

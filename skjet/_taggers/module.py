@@ -1,15 +1,13 @@
 """A user's own network."""
 
-import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from skjet._estimators.classifier import NetworkClassifier
 from skjet._estimators.examples import spread_out
@@ -17,7 +15,8 @@ from skjet._estimators.inputs import Needs
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._fitted.inputs import InputSpec
-from skjet._training.data import Examples, InputRows
+from skjet._taggers.module_checks import check_module
+from skjet._training.data import InputRows
 from skjet._training.device import private_random_state
 from skjet.nn.backbone import Backbone
 from skjet.nn.padded_module import PaddedModule, total_features
@@ -26,7 +25,6 @@ from skjet.nn.tagger import Tagger
 _PREFIX = "module__"
 _INPUTS = ("features", "points", "p4", "pairs")
 _CHECKED_JETS = 12
-_TOLERANCE = 1e-3  # of the encodings' typical size
 _Class = TypeVar("_Class", bound=type)
 
 
@@ -91,54 +89,15 @@ class _Module(JetNetwork):
         """It may keep tensors that are not among its weights, so it has to be built for real."""
         return private_random_state(0, torch.device("cpu"))
 
-    def _check_module(self, module: Tagger, inputs: InputRows) -> None:
+    def _check_module(self, module: Tagger, spec: InputSpec, inputs: InputRows) -> None:
         few = spread_out(inputs, _CHECKED_JETS)
         with torch.no_grad(), torch.random.fork_rng([]):
-            _check_jets_stand_alone(_shaken(module), few, getattr(self.module, "__name__", "It"))
+            name = getattr(self.module, "__name__", "It")
+            check_module(module, self._build_backbone(spec), few, name)
 
 
 def _is_modules(name: str) -> bool:
     return name.startswith(_PREFIX)
-
-
-def _shaken(module: Tagger) -> Tagger:
-    """A layer that starts at zero would hide what it is going to let through."""
-    module = copy.deepcopy(module).eval()
-    for weight in module.parameters():
-        if weight.is_floating_point() and not weight.any():
-            weight.normal_(std=0.1)
-    return module
-
-
-def _check_jets_stand_alone(module: Tagger, few: Examples, name: str) -> None:
-    def encode(rows: np.ndarray) -> Tensor:
-        batch = module.backbone_batch(few.inputs.take(rows, torch.device("cpu")))
-        if not isinstance(jet := getattr(module.backbone(batch), "jet", None), Tensor):
-            raise TypeError(f"{name} must return a skjet.nn.Encoding.")
-        if jet.shape != (len(rows), module.backbone.width):
-            raise ValueError(
-                f"{name} must encode {len(rows)} jets to its width of {module.backbone.width}, but "
-                f"gave the shape {tuple(jet.shape)}."
-            )
-        return jet
-
-    def require_same(found: Tensor, cause: str, cure: str) -> None:
-        # A mean over the jets, since rounding can swap two neighbours in one of them.
-        if not (found - together).abs().mean() <= _TOLERANCE * together.abs().mean():
-            raise ValueError(f"The output of {name} for a jet depends on {cause}. {cure}")
-
-    together = encode(few.rows)
-    if not together.isfinite().all():
-        raise ValueError(f"The output of {name} is NaN or infinite before any training.")
-    require_same(encode(few.rows), "chance or on earlier calls", "Use dropout only in training.")
-    if isinstance(module.backbone, PaddedModule):
-        module.backbone.spare_slots = 32
-        cure = "Apply the mask in every sum, mean, maximum and attention over particles."
-        require_same(encode(few.rows), "the padding", cure)
-        module.backbone.spare_slots = 0
-    alone = torch.cat([encode(few.rows[i : i + 1]) for i in range(len(few))])
-    cure = "Mix particles only within their jet, and keep running statistics in batch norms."
-    require_same(alone, "the other jets in its batch", cure)
 
 
 def _with_module_params(cls: _Class) -> _Class:
@@ -159,8 +118,9 @@ def _with_module_params(cls: _Class) -> _Class:
 class ModuleClassifier(_Module, NetworkClassifier):
     """Your own network as a tagger, with all that skjet's own have.
 
-    ``fit`` refuses a network whose output for a jet depends on padding or on the other jets. The
-    training parameters are described in :class:`skjet.NetworkEstimator`.
+    ``fit`` refuses a network whose output for a jet depends on padding, on the other jets, or on
+    random tensors that a model file would not hold. The training parameters are described in
+    :class:`skjet.NetworkEstimator`.
 
     Parameters
     ----------

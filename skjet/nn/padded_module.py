@@ -38,7 +38,7 @@ class PaddedModule(Backbone):
     def forward(self, batch: JetBatch) -> Encoding:
         packing = batch.packing
         features, mask = (
-            self._together(groups) for groups in (packing.pad(_features(batch)), packing.masks)
+            self._together(groups) for groups in (packing.pad(joined_features(batch)), packing.masks)
         )
         if isinstance(packing, PaddedPacking) and len(batch.collections) > 1:
             features, mask = _without_gaps(features, packing)
@@ -65,7 +65,7 @@ def _without_gaps(features: Tensor, packing: PaddedPacking) -> tuple[Tensor, Ten
     return moved, torch.arange(places.shape[1]) < packing.counts[:, None]
 
 
-def _features(batch: JetBatch) -> Tensor:
+def joined_features(batch: JetBatch) -> Tensor:
     if len(batch.collections) == 1:
         return batch["features"]
     parts = [F.pad(x["features"], (0, 1), value=1) for x in batch.collections.values()]

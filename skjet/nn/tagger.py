@@ -114,6 +114,6 @@ class Tagger(nn.Module):
         return Encoding(x, encoding.particles, encoding.pairs), batch
 
     def _pretrained_parts(self) -> list[nn.Module]:
-        parts = [self.backbone, self.backbone_dropout, self.jet_norm, self.hidden]
-        parts += list(self.extensions)[: self.n_pretrained_extensions]
+        extensions = list(self.extensions)[: self.n_pretrained_extensions]
+        parts = [self.backbone, self.backbone_dropout, self.jet_norm, self.hidden, *extensions]
         return [part for part in parts if part is not None]

@@ -1,5 +1,6 @@
 """What a feature can read, whether the jets are packed in memory or padded in an export."""
 
+import re
 from collections.abc import Callable, Collection
 
 import torch
@@ -8,10 +9,13 @@ from torch import Tensor
 from skjet._expressions import Expression
 from skjet._jets.axis import axis_quantity
 from skjet._jets.fields import PARTICLE_FIELDS, canonical_name
+from skjet.nn.packing import is_traced
 from skjet.physics import P4
 from skjet.physics.features import CATEGORICAL, VARIABLES, MissingFieldError, Particles
 
 Load = Callable[[str], Tensor]
+_EXACT = 1 << 24
+_NEEDS_EVERY_DIGIT = re.compile("%|//|==|!=")
 
 
 def jet_axis(
@@ -73,4 +77,17 @@ def look_up(variables: Particles, name: str) -> Tensor:
 
 
 def evaluate(text: str, variables: Particles) -> Tensor:
-    return Expression(text).evaluate(lambda name: look_up(variables, name))
+    def value(name: str) -> Tensor:
+        x = look_up(variables, name)
+        if _NEEDS_EVERY_DIGIT.search(text) and not is_traced(x) and _is_rounded(x):
+            raise ValueError(
+                f"{text!r} needs every digit of {name!r}, but features are float32, which holds "
+                f"whole numbers up to {_EXACT:,}. Compute it beforehand, as a field of its own."
+            )
+        return x
+
+    return Expression(text).evaluate(value)
+
+
+def _is_rounded(x: Tensor) -> bool:
+    return x.dtype == torch.float32 and bool(((x.abs() >= _EXACT) & x.isfinite()).any())

@@ -46,12 +46,35 @@ class Leaky(PackedNet):
         (lambda self, x, m: masked_mean(self, x, m) + self.gain * x.sum(1), "on the padding"),
         (lambda self, x, m: (y := masked_mean(self, x, m)) - y.mean(0), "other jets in its batch"),
         (lambda self, x, m: nn.functional.dropout(masked_mean(self, x, m)), "depends on chance"),
+        (lambda self, x, mask: (-x).amax(1), "on the padding"),
         (lambda self, x, mask: x, r"shape \(jets, width\)"),
     ],
 )
 def test_a_module_whose_scores_would_mislead_is_refused(X, y, pool, message):
     with pytest.raises(ValueError, match=message):
         tagger_of(Pooling, module__pool=pool).fit(X, y)
+
+
+class Hiding(nn.Module):
+    """Its fault does not show until it has been trained, or saved."""
+
+    def __init__(self, n_features, fault):
+        super().__init__()
+        self.fault, self.norm = fault, nn.BatchNorm1d(n_features, affine=False)
+        self.gain, self.unsaved = nn.Parameter(torch.tensor(1e-5)), torch.randn(n_features)
+
+    def forward(self, x, mask):
+        if self.fault == "gain":
+            return x.sum(1) + self.gain * x.shape[1]
+        return self.norm(x.mT).sum(2) if self.fault == "norm" else x.sum(1) * self.unsaved
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("gain", "padding"), ("norm", "padding"), ("unsaved", "register_buffer")]
+)
+def test_a_fault_that_would_show_only_later_is_refused(X, y, fault, message):
+    with pytest.raises(ValueError, match=message):
+        tagger_of(Hiding, module__fault=fault).fit(X, y)
 
 
 def test_a_backbone_that_mixes_jets_is_refused(X, y):

@@ -129,6 +129,12 @@ def test_intervals_cover_new_jets_though_the_network_has_learnt_its_own_by_heart
     np.testing.assert_allclose(below, [0.16, 0.84], atol=0.05)
 
 
+def test_the_truth_behind_a_ratio_is_no_input(X, mass):
+    jets = ak.with_field(X, mass[:96], "gen_mass")
+    with pytest.raises(ValueError, match=r"\['gen_mass'\] are named like the simulation's truth"):
+        make_regressor("pfn", jet_features=["gen_mass"]).fit(jets, mass[:96] / 173)
+
+
 def test_scoring_callbacks_see_the_targets_units(X, mass):
     scoring = EpochScoring("neg_mean_absolute_error", name="error", lower_is_better=False)
     regressor = make_regressor("pfn", callbacks=[scoring])

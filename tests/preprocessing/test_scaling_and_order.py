@@ -101,3 +101,17 @@ def test_particles_fall_by_the_chosen_order_whatever_order_they_came_in(jets):
     assert by_charge[0].constituents.own.tolist() == by_charge[1].constituents.own.tolist()
     unsorted = featurizer.set_params(order=None).transform(mixed).constituents
     assert unsorted.own.tolist() == mixed.own[:, :3].tolist()
+
+
+def test_digits_that_float32_loses_are_never_used(X):
+    featurizer = JetConstituentFeaturizer(["event % 2"], scaling=None)
+    jets = featurizer.fit_transform(ak.with_field(X[:2], [16_777_214, 16_777_215], "event"))
+    assert jets.constituents.features[:, 0, 0].tolist() == [0, 1]
+    with pytest.raises(ValueError, match="every digit of 'event'"):
+        featurizer.transform(ak.with_field(X[:2], [123_456_789, 123_456_790], "event"))
+
+
+def test_a_jet_variable_that_needs_momenta_says_so():
+    jets = ak.Array({"constituents": [[{"dxy": 0.1}]], "jet_pt": [30.0]})
+    with pytest.raises(ValueError, match=r"no four-momenta.*jet_pt"):
+        skjet.jet_variable(jets, "mass")

@@ -239,3 +239,27 @@ def test_a_particles_target_is_found_and_guarded_by_any_spelling(X, y):
     tagger.steps[0] = ("features", skjet.JetConstituentFeaturizer(["kin", "isPhoton"]))
     with pytest.raises(ValueError, match="both an input and the target"):
         tagger.fit(jets, y)
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [
+        ("resonance > 1", [np.nan, 1]),
+        ("where(resonance > 1, resonance, 0.0)", [np.nan, 2]),
+        ("nan_to_num(resonance)", [0, 2]),
+    ],
+)
+def test_an_expression_of_a_missing_value_is_missing(X, target, expected):
+    jets = ak.with_field(X[:2], [np.nan, 2.0], "resonance")
+    np.testing.assert_array_equal(RegressionTask(target).read(jets), expected)
+
+
+def test_results_are_never_shifted_against_the_given_particles(X, y):
+    jets = ak.with_field(X, X.constituents.px > 0, ("constituents", "side"))
+    tagger = make_tagger("pfn", tasks={"side": ParticleLabelTask("side")}).fit(jets, y)
+    nothing = ak.zip({name: X.constituents[name][:, :1] * 0 for name in X.constituents.fields})
+    padded = ak.Array({"constituents": ak.concatenate([nothing, X.constituents], axis=1)})
+    with pytest.raises(ValueError, match=r"not line up.*as_jets"):
+        skjet.predict_tasks(tagger, padded)
+    found, expected = (skjet.predict_tasks(tagger, x)["side"] for x in (skjet.as_jets(padded), X))
+    assert found.label.tolist() == expected.label.tolist()
