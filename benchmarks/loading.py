@@ -98,6 +98,7 @@ def weaver_loader(folder, features, workers, fetch_step):
 
     logging.getLogger("weaver").setLevel(logging.ERROR)
     torch.set_num_threads(1)
+    heap._configure(heap._KEEP)  # as skjet has it; the workers inherit it
     path = write_config(folder, features)
     start = time.perf_counter()
     files = {"_": sorted(map(str, folder.iterdir()))}
