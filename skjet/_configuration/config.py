@@ -139,7 +139,8 @@ class WeaverConfig:
         self, paths: Paths | Mapping[Any, Paths], collection: str | None = None, **options: Any
     ) -> tuple[ak.Array, np.ndarray | None]:
         """As :meth:`open_jets`, but into memory."""
-        X, y = self.open_jets(paths, collection, **{"buffer_size": EAGER_BUFFER} | options)
+        options.setdefault("buffer_size", EAGER_BUFFER)
+        X, y = self.open_jets(paths, collection, **options)
         return X.load(), y
 
     def featurizers(self) -> list[JetConstituentFeaturizer]:

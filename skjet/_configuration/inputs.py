@@ -126,7 +126,8 @@ def _check(prefix: str, roles: dict[str, Group]) -> None:
         if role in roles and len(roles[role].variables) != size:
             raise ValueError(f"{roles[role].name!r} must have {size} variable{'s' * (size > 1)}.")
     for variable in roles["mask"].variables if "mask" in roles else ():
-        shift, scale, low, high = Scaling() if variable.scaling == AUTOMATIC else variable.scaling
+        scaling = variable.scaling
+        shift, scale, low, high = Scaling() if isinstance(scaling, str) else scaling
         if (shift, scale, variable.pad) != (0, 1, 0) or low > 0 or high < 1 or roles["mask"].wraps:
             raise ValueError(f"The mask {variable.name!r} must be unscaled, and padded with 0.")
     seen: dict[str, tuple] = {}

@@ -80,7 +80,7 @@ class Reweighting:
 
     def __call__(self, column: Callable[[str], np.ndarray]) -> np.ndarray:
         assert self.tables is not None
-        places, inside = [], True
+        places, inside = [], np.array(True)
         for name, edges in zip(self.variables, self.edges, strict=True):
             values = column(name)
             places.append(np.clip(np.digitize(values, edges) - 1, 0, len(edges) - 2))

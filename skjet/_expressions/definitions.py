@@ -22,7 +22,8 @@ def resolve(texts: Mapping[str, str]) -> dict[str, Expression]:
     except CycleError as error:
         raise ValueError(f"The variables {error.args[1]} are defined by each other.") from None
     composites: dict[str, str] = {}
-    resolved, depth = {}, {}
+    depth: dict[str, int] = {}
+    resolved = {}
     for name in order:
         depth[name] = 1 + max((depth[other] for other in uses[name]), default=0)
         if depth[name] > _MAX_CHAIN:

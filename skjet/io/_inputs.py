@@ -37,7 +37,8 @@ def request_for(
     particles: dict[str, list[str]] = {COLLECTION: []}
     per_jet = [*jet_features, *variables]
     for step in steps:
-        seen, named = getattr(step, "fields_in_", None) or {}, getattr(step, "_names", list)()
+        seen = getattr(step, "fields_in_", None) or {}
+        named: list[str] = getattr(step, "_names", list)()
         particles[COLLECTION] += seen.get("particles", [])
         particles.setdefault(getattr(step, "collection", COLLECTION), []).extend(named)
         per_jet += [*seen.get("jets", []), *named]

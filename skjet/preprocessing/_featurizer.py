@@ -216,7 +216,7 @@ class JetConstituentFeaturizer(AxisTransformer):
             self.mean_ = np.average(means, axis=0, weights=sizes)
             std = np.sqrt(np.average(variances + (means - self.mean_) ** 2, axis=0, weights=sizes))
             self.std_ = np.where(std > 1e-7 * np.abs(self.mean_), std, 1.0)
-        found = {}
+        found: dict[str, Scaling] = {}
         for method in [method for method in _QUANTILES if method in choices.values()]:
             seen = rule if method == "robust" else replace(rule, max_particles=None)
             read = partial(self._on_raw_features, Tensor.numpy, seen)

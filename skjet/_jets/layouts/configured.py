@@ -200,7 +200,7 @@ def _of_jets(variables: Variables, names: Sequence[str], read: Reader) -> np.nda
 def _classes(variables: Variables, names: Sequence[str], complete: bool, read: Reader) -> OnePerJet:
     found = names_of(np.ma.filled(_of_jets(variables, names, read), 0), names)
     if not complete:
-        found = np.ma.masked_array(np.where(found.mask, UNLABELLED, np.ma.getdata(found)))
+        found = np.ma.masked_array(np.where(np.ma.getmask(found), UNLABELLED, np.ma.getdata(found)))
     return OnePerJet(found)
 
 
@@ -209,5 +209,5 @@ def _targets(variables: Variables, names: Sequence[str], read: Reader) -> OnePer
     if variables.configured.labels == "complete":
         values = np.ma.masked_invalid(values)
     elif np.ma.is_masked(values):
-        values = np.ma.masked_array(values.astype(np.float64).filled(np.nan))
+        values = np.ma.masked_array(np.ma.filled(values.astype(np.float64), np.nan))
     return OnePerJet(values if len(names) > 1 else values[:, 0])
