@@ -20,6 +20,7 @@ _TOLERANCE = 1e-3  # of one plus the size of a jet's results, in units of the ne
 # Rounding can swap two equally distant neighbours, or move a particle into the next pixel.
 _ODD_SHARE, _ODD_TOLERANCE = 1 / 8, 0.1
 Arrays = dict[str, np.ndarray]
+Prepare = Callable[[FlatJets], FlatJets] | None
 
 
 class Case(NamedTuple):
@@ -29,7 +30,9 @@ class Case(NamedTuple):
     outputs: Arrays
 
 
-def cases(plan: Plan, gaps: bool = False) -> Iterator[tuple[str, list[Case]]]:
+def cases(
+    plan: Plan, gaps: bool = False, prepare: Prepare = None
+) -> Iterator[tuple[str, list[Case]]]:
     """Batches of the probes, by what is special about them, with the pipeline's results."""
     limits = {name: plan.max_particles(name) for name in plan.inputs.collections}
     batches = _probes.shapes(plan.jets, limits)
@@ -41,7 +44,7 @@ def cases(plan: Plan, gaps: bool = False) -> Iterator[tuple[str, list[Case]]]:
     mask_of = _probes.with_gaps if gaps else slot_mask
     for name, some in batches.items():
         accepted = []
-        for jets in some:
+        for jets in map(prepare, some) if prepare else some:
             masks = {key: mask_of(jets.collections[key]) for key in limits}
             # Changed jets may lie where a feature is not defined, or be too large for the network.
             with suppress(*[ValueError] * (name != _probes.AS_GIVEN)):
@@ -76,10 +79,12 @@ def expected(plan: Plan, jets: FlatJets, masks: Arrays) -> Arrays:
     return results | {position_name(name): x for name, x in positions.items()}
 
 
-def check(plan: Plan, run: Callable[[Case], Arrays], gaps: bool = False) -> None:
-    """``run`` gives an export's outputs by name."""
+def check(
+    plan: Plan, run: Callable[[Case], Arrays], gaps: bool = False, prepare: Prepare = None
+) -> None:
+    """``run`` gives an export's outputs by name. ``prepare`` changes each batch of jets first."""
     units = _units(plan)
-    for name, some in cases(plan, gaps):
+    for name, some in cases(plan, gaps, prepare):
         found = [run(case) for case in some]
         for output in found[0]:
             pairs = zip(found, some, strict=True)
@@ -87,13 +92,25 @@ def check(plan: Plan, run: Callable[[Case], Arrays], gaps: bool = False) -> None
                 _errors(x[output], case.outputs[output], units.get(output, ())) for x, case in pairs
             ]
             error = np.concatenate(errors)
-            if not (np.mean(error > _TOLERANCE) <= _ODD_SHARE and error.max() <= _ODD_TOLERANCE):
+            if _are_too_large(error):
                 raise RuntimeError(
                     f"With {name}, the export's {output!r} differs from the pipeline by "
                     f"{error.max():.2g}, so no file was written. A feature function must treat "
                     "each particle on its own, in torch, and neither it nor a module may branch on "
                     "values."
                 )
+
+
+def differs(plan: Plan, jets: FlatJets, others: FlatJets) -> bool:
+    """Whether the pipeline's results for whole jets do, by more than the check allows."""
+    masks, units = {key: slot_mask(x) for key, x in jets.collections.items()}, _units(plan)
+    a, b = (expected(plan, some, masks) for some in (jets, others))
+    names = [name for head in plan.heads if not head.collection for name in head.output_names]
+    return any(_are_too_large(_errors(a[name], b[name], units[name])) for name in names)
+
+
+def _are_too_large(errors: np.ndarray) -> bool:
+    return not (np.mean(errors > _TOLERANCE) <= _ODD_SHARE and errors.max() <= _ODD_TOLERANCE)
 
 
 def _units(plan: Plan) -> dict[str, tuple]:

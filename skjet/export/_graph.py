@@ -43,13 +43,17 @@ class Network(nn.Module):
 class PipelineGraph(nn.Module):
     """From the inputs of the ONNX file, in the order of their names, to its outputs."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, steps: list[Any] | None = None) -> None:
+        """``steps`` take the places of the plan's, whose fields they read."""
         super().__init__()
         self.network, self.inputs, self.heads = Network(plan), plan.inputs, plan.heads
-        self.steps = list(zip(plan.steps, plan.fields_read, strict=True))
+        self.steps = list(zip(steps or plan.steps, plan.fields_read, strict=True))
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        jets, shifts, selected = self._jets(inputs), [], set()
+        return tuple(self.results(self._jets(inputs)).values())
+
+    def results(self, jets: PaddedJets) -> dict[str, Tensor]:
+        shifts, selected = [], set()
         # Each is 0 for a jet, or NaN if it has a value that the pipeline would refuse.
         faults = [jets.per_jet[name] - jets.per_jet[name] for name in self.network.jet_features]
         for step, read in self.steps:
@@ -65,8 +69,8 @@ class PipelineGraph(nn.Module):
             jets = jets.select(Rule(name, key=lambda _: None), ())
         outputs = self.network(jets)
         outputs[0] = _plus(outputs[0], [-shift for shift in shifts])
-        results = (x for _, x in in_input_slots(self.heads, outputs, jets.collections))
-        return tuple(_plus(x, faults) if x.is_floating_point() else x for x in results)
+        results = in_input_slots(self.heads, outputs, jets.collections)
+        return {name: _plus(x, faults) if x.is_floating_point() else x for name, x in results}
 
     def _jets(self, inputs: list[Tensor]) -> PaddedJets:
         given: dict[Any, dict[str, Tensor]] = {key: {} for key in (None, *self.inputs.collections)}

@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ from skjet.meta._base import MetaClassifier
 from skjet.physics import P4
 from skjet.preprocessing import JetConstituentFeaturizer, JetImager, PairwiseInteractionEncoder
 from skjet.preprocessing._base import AxisTransformer
+from skjet.preprocessing._selection import Rule
 
 _EXPORTABLE = JetConstituentFeaturizer | JetImager | PairwiseInteractionEncoder | MetaClassifier
 
@@ -35,9 +36,8 @@ class Plan:
 
     def __init__(self, estimator: Any, X: Any) -> None:
         check_is_fitted(estimator)
-        self.estimator = copy.copy(network_of(estimator))
+        self.estimator = network_of(estimator)
         self.spec: InputSpec = self.estimator.input_spec_
-        self.estimator.input_spec_ = replace(self.spec, pt_range=None)  # the probes are odd jets
         chain = flatten_chain(estimator)
         self.steps = chain[:-1]
         if foreign := [step for step in self.steps if not isinstance(step, _EXPORTABLE)]:
@@ -48,19 +48,28 @@ class Plan:
         self.shifts = [step for step in self.steps if isinstance(step, DDTClassifier)]
         if any(not isinstance(name, str) for step in self.shifts for name in step.variables_):
             raise TypeError("A DDT variable that is a function cannot be exported. Use a field.")
-        self.rules = [step._rule() for step in self.steps if isinstance(step, AxisTransformer)]
         self._knows_fields = X is not None or _made_up.fields_seen(chain) is not None
         if X is None:
             self.jets = _made_up.jets_for(chain, self.transform)
         else:
             self.jets = _probes.sample_of(X, [rule.collection for rule in self.rules])
-        self._stages, _ = self._run(self.jets)
-        #: What the network takes of these jets.
-        self.taken: JetInputs = self.estimator._inputs_of(self._stages[-1])
+        self.module = copy.deepcopy(self.estimator.module_).cpu().eval().requires_grad_(False)
+
+    def changed(self, **attributes: Any) -> Self:
+        """With other ``steps``, ``jets`` or ``spec``."""
+        other = copy.copy(self)
+        kept = {name: x for name, x in vars(self).items() if not hasattr(type(self), name)}
+        other.__dict__ = kept | attributes  # without what was cached
+        return other
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [step._rule() for step in self.steps if isinstance(step, AxisTransformer)]
 
     @cached_property
-    def module(self) -> Any:
-        return copy.deepcopy(self.estimator.module_).cpu().eval().requires_grad_(False)
+    def taken(self) -> JetInputs:
+        """What the network takes of the plan's jets."""
+        return self._inputs_of(self._stages[-1])
 
     @cached_property
     def heads(self) -> list[Head]:
@@ -70,7 +79,7 @@ class Plan:
 
     def raw_outputs(self, transformed: FlatJets) -> list[Tensor]:
         """From the packed network, in float32 whatever precision the pipeline is set to."""
-        inputs = self.estimator._inputs_of(transformed)
+        inputs = self._inputs_of(transformed)
         with torch.no_grad():
             outputs = self.module(inputs.take(np.arange(len(inputs)), torch.device("cpu")))
         outputs = outputs if isinstance(outputs, tuple) else [outputs]
@@ -134,6 +143,15 @@ class Plan:
         """The jets as they reach the network, and what DDT subtracts from its main output."""
         stages, shift = self._run(jets)
         return stages[-1], shift
+
+    @cached_property
+    def _stages(self) -> list[FlatJets]:
+        return self._run(self.jets)[0]
+
+    def _inputs_of(self, transformed: FlatJets) -> JetInputs:
+        estimator = copy.copy(self.estimator)
+        estimator.input_spec_ = replace(self.spec, pt_range=None)  # the probes are odd jets
+        return estimator._inputs_of(transformed)
 
     def _run(self, jets: FlatJets) -> tuple[list[FlatJets], Any]:
         """The jets before and after each step."""

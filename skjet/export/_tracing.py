@@ -69,8 +69,12 @@ def _tidy(model: Any, dynamic_axes: dict[str, dict[int, str]]) -> None:
 
 def _at_opset(onnx: Any, model: Any, opset: int) -> Any:
     if opset < _TRACED_OPSET:
+        from skjet.export._opsets import OLDEST, lower  # which needs the extra
+
         try:
-            model = onnx.version_converter.convert_version(model, opset)
+            lower(model, max(opset, OLDEST))
+            if opset < OLDEST:
+                model = onnx.version_converter.convert_version(model, opset)
         except RuntimeError as error:
             raise ValueError(
                 f"This network cannot be written at opset {opset} ({error}). Use opset=18."

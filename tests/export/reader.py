@@ -28,6 +28,7 @@ def cmssw_feeds(description, variables):
     feeds = {}
     for name in description["input_names"]:
         group, rows = description[name], []
+        group = dict.fromkeys(("min_length", "max_length"), group.get("var_length")) | group
         for variable in group["var_names"]:
             info, values = group["var_infos"][variable], np.atleast_1d(variables[variable])
             values = np.where(np.isfinite(values), values, info["replace_inf_value"])
