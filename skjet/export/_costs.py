@@ -81,12 +81,12 @@ class RegressorCosts:
                 losses[f"pinball{100 * level:g}"] = np.maximum(level * miss, (level - 1) * miss)
         figures = {}
         for name, loss in losses.items():
-            for i, mean in np.ndenumerate(np.average(loss, axis=0, weights=self.weight)):
-                figures["_".join([name, *map(str, i)])] = mean
+            for index, mean in np.ndenumerate(np.average(loss, axis=0, weights=self.weight)):
+                figures["_".join([name, *map(str, index)])] = mean
         return pd.Series(figures)
 
     def check(self, report: pd.DataFrame, max_relative_loss: float) -> None:
-        figures = [(str(name), *values) for name, values in report.items()]
+        figures: list[Any] = [(name, *map(float, report[name])) for name in report]
         _refuse([(n, old, new) for n, old, new in figures if new > old * (1 + max_relative_loss)])
 
 

@@ -78,7 +78,7 @@ def _fields_named(chain: list[Any]) -> Fields:
     fields: Fields = {}
     for step in chain:
         if isinstance(step, JetConstituentFeaturizer):
-            texts = [formula or name for name, formula in step._all_formulas().items()]
+            texts: list[Any] = [formula or name for name, formula in step._all_formulas().items()]
             texts += [step.order] * (step.order not in ("auto", None))
             names = [name for text in texts if isinstance(text, str) for name in _names_in(text)]
             own = [canonical_name(n) for n in names if n not in VARIABLES and n not in of_jets]

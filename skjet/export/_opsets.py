@@ -26,8 +26,14 @@ def lower(model: Any, opset: int) -> None:
         if node.op_type == "Constant" and node.attribute[0].name == "value"
     }
     nodes = [new for node in graph.node for new in _lowered(node, constants, opset)]
+    joined = {node.output[0]: node.input for node in nodes if node.op_type == "Concat"}
     for node in nodes:
         _fit_to_schema(node, opset)
+        if node.op_type == "Reshape":
+            # ONNX Runtime 1.10 refuses allowzero beside a size of -1, where it means nothing.
+            parts = constants.keys() & joined.get(node.input[1], node.input[1:])
+            if any(-1 in numpy_helper.to_array(constants[name]) for name in parts):
+                del node.attribute[:]
     del graph.node[:]
     graph.node.extend(nodes)
     used = {name for node in nodes for name in node.input}

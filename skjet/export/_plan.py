@@ -75,7 +75,8 @@ class Plan:
     def heads(self) -> list[Head]:
         tasks = {None: self.estimator.task_} | self.estimator.tasks_
         outputs = self.raw_outputs(self._stages[-1].take(np.arange(1)))
-        return [Head(*x, tuple(y.shape[1:])) for x, y in zip(tasks.items(), outputs, strict=True)]
+        pairs = zip(tasks.items(), outputs, strict=True)
+        return [Head(name, task, tuple(output.shape[1:])) for (name, task), output in pairs]
 
     def raw_outputs(self, transformed: FlatJets) -> list[Tensor]:
         """From the packed network, in float32 whatever precision the pipeline is set to."""

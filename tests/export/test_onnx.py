@@ -152,7 +152,7 @@ def test_a_decorrelated_working_point_can_be_applied_from_the_file_alone(sample,
     ).loose.tolist()
 
 
-@pytest.mark.parametrize("opset", [11, 17, 20])
+@pytest.mark.parametrize("opset", [11, 15, 20])
 def test_the_opset_is_the_one_asked_for_or_an_error(X, y, path, opset):
     tagger = make_tagger("pfn").fit(X, y)
     if opset == 11:

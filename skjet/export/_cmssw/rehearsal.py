@@ -50,7 +50,7 @@ class Rehearsal:
         for key, source in self.sources.items():
             particles = _rows(given, key, source)
             variables = {n: torch.tensor(particles.fields[_CARRIED + n]) for n in source.variables}
-            fields = {}
+            fields: dict[str, Tensor] = {}
             if source.momenta:
                 jet = np.arange(len(jets)).repeat(particles.counts)
                 variables |= self._kinematics(source.momenta, given, particles, jet, variables)
@@ -71,7 +71,7 @@ class Rehearsal:
         for key, source in self.sources.items():
             particles = _rows(jets, key, source)
             for name, group in source.groups.items():
-                fixed = group.get("var_length")
+                fixed: Any = group.get("var_length")
                 low, high = group.get("min_length", fixed), group.get("max_length", fixed)
                 slots = max(particles.counts.max(), low) + spare_slots * bool(key)
                 mask = np.arange(slots) < particles.counts[:, None]

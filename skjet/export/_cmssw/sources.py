@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from skjet._configuration import preprocess_json
 from skjet._configuration.inputs import Group, Variable
-from skjet._configuration.preprocess_json import entry_of
+from skjet._configuration.preprocess_json import entry_of, preprocess_json
 from skjet._expressions import Expression
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import COLLECTION

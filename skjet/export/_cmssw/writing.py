@@ -67,7 +67,7 @@ def to_cmssw(
     if any(source.momenta for source in sources.values()):
         _check_needs_no_frame(plan, rehearsal)
 
-    configuration = next(filter(None, (getattr(s, "configuration", None) for s in steps)), {})
+    configuration: Any = next((s.configuration for s in steps if vars(s).get("configuration")), {})
     layout = Layout.of(plan, configuration.get("classes", []), configuration.get("targets", []))
     groups = {name: x for source in sources.values() for name, x in source.groups.items()}
     axes = {
