@@ -58,6 +58,11 @@ def attention(query: Any, key: Any, value: Any, attn_mask: Any, dropout_p: float
     return op.MatMul(op.Softmax(op.Add(logits, attn_mask), axis=-1), value)
 
 
+def index_select(x: Any, dim: int, index: Any) -> Any:
+    """Without reshaping an index that has one axis already."""
+    return op.Gather(x, index if len(index.shape) else op.Reshape(index, [-1]), axis=dim)
+
+
 def sorted_rows(table: Any) -> Any:
     """Unique is the one operator that sorts by several keys."""
     return op.Unique(table, axis=0, sorted=1)[1]
@@ -69,5 +74,6 @@ TRANSLATIONS: dict[Any, Any] = {
     torch.ops.aten.baddbmm.default: baddbmm,
     torch.ops.aten.cos.default: cosine,
     torch.ops.aten.gelu.default: gelu,
+    torch.ops.aten.index_select.default: index_select,
     torch.ops.aten.scaled_dot_product_attention.default: attention,
 }

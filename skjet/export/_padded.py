@@ -67,7 +67,8 @@ class PaddedCollection:
         """The fields as a transformer or a network knows them."""
         columns = dict(self.fields)
         if "p4" in columns:
-            columns |= dict(zip(P4, columns.pop("p4").unbind(1), strict=True))
+            p4 = columns.pop("p4")  # unbind would cost two operators for each
+            columns |= {name: p4[:, i] for i, name in enumerate(P4)}
         return columns
 
     def selected(self, rule: Rule, variables: Particles, read: Container[str]) -> Self:

@@ -127,10 +127,8 @@ class Plan:
                 "Some steps measure from the jets' raw momentum and others from the corrected one, "
                 "but a file takes only one. Fit them on the same jets."
             )
-        correction = max(corrections - {"optional"} or {"optional"})
-        if (
-            None in variables and correction != "kept"
-        ):  # from the stored momentum, with its correction
+        correction: Any = max(corrections - {"optional"} or {"optional"})
+        if None in variables and correction != "kept":  # DDT takes the corrected momentum
             variables += [name for name in self.jets.per_jet if raw_factor_prefix(name) is not None]
         names = sorted(self.jets.per_jet.keys() & {*per_jet, *variables})
         wanted = [rule.axis_columns for rule in self.rules]

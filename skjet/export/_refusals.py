@@ -27,7 +27,7 @@ def check_jets(jets: FlatJets, inputs: Inputs, metadata: dict[str, Any]) -> None
                 f"The file was written for {name!r} without four-momenta, but these have them. "
                 "Export it again with jets like these: to_onnx(pipeline, path, X)."
             )
-        rule = Rule(name, axis_columns=inputs.stored_columns(jets))
+        rule = Rule(name, None, inputs.stored_columns(jets), axis_correction=inputs.axis_correction)
         check_values(jets, rule, particles.fields.keys() & fields)
         if "pdgId" in fields and "pdgId" in particles.fields:
             _check_types(particles, fields, features.get(name, []))

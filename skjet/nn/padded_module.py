@@ -38,7 +38,8 @@ class PaddedModule(Backbone):
     def forward(self, batch: JetBatch) -> Encoding:
         packing = batch.packing
         features, mask = (
-            self._together(groups) for groups in (packing.pad(joined_features(batch)), packing.masks)
+            self._together(groups)
+            for groups in (packing.pad(joined_features(batch)), packing.masks)
         )
         if isinstance(packing, PaddedPacking) and len(batch.collections) > 1:
             features, mask = _without_gaps(features, packing)

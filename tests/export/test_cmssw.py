@@ -16,7 +16,7 @@ from tests.classifiers.taggers import make_regressor, make_tagger
 from tests.export import producer
 from tests.export.reader import cmssw_feeds
 from tests.helpers import data_file, truncated
-from tests.io.writers import momenta
+from tests.io.writers import jetclass_columns, momenta
 from tests.pretrained import test_config as configured
 
 
@@ -113,6 +113,14 @@ def test_what_needs_the_jet_s_azimuth_or_side_is_refused(X, y, tmp_path, feature
     regressor = make_regressor("pfn").set_params(features__features=["abs(eta)", feature])
     with pytest.raises(ValueError, match=rf"cannot supply \['{feature}'\]"):
         to_cmssw(regressor.fit(X, y * 1.0), tmp_path)
+
+
+def test_features_of_a_corrected_momentum_are_refused(X, y, tmp_path):
+    columns = jetclass_columns(X, "QCD")
+    corrected = {name: 1.1 * columns[name] for name in ("jet_pt", "jet_energy")}
+    tagger = make_tagger("pfn").fit(skjet.as_jets(columns | corrected), y)
+    with pytest.raises(ValueError, match=r"\['log_energy_rel'\] were measured from .* corrected"):
+        to_cmssw(tagger, tmp_path, variables={"log_pt_rel": "pfcand_ptrel_log"})
 
 
 def test_the_variables_of_a_configuration_may_be_renamed(tmp_path):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from skjet._jets import FlatJets
 from skjet._jets.flat import COLLECTION
 from skjet.export._check import Case, check, differs
 from skjet.export._cmssw import sources as from_producer
@@ -23,6 +24,8 @@ from skjet.export._plan import Plan
 from skjet.export._runtime import open_session
 from skjet.export._tracing import check_operators, trace
 from skjet.preprocessing import JetConstituentFeaturizer
+from skjet.preprocessing._base import AxisTransformer
+from skjet.preprocessing._selection import select
 
 _NO_FRAME = "CMSSW's producer gives neither a jet's azimuth nor the sign of its η"
 
@@ -107,6 +110,9 @@ def _with_stand_ins(plan: Plan, mapped: Mapped) -> tuple[list[Any], Plan]:
             steps[place], new = from_producer.with_stand_ins(step, mapped, particles.fields)
             fields = particles.fields | {n: rng.random(particles.offsets[-1], "f") for n in new}
             jets = jets.with_collection(step.collection, replace(particles, fields=fields))
+    for step in steps:
+        if isinstance(step, AxisTransformer) and step._axis_correction() == "kept":
+            _check_needs_no_correction(step, jets)
     on_sums = [
         copy.copy(step).set_params(jet_axis="constituents") if vars(step).get("jet_axis") else step
         for step in steps
@@ -131,6 +137,23 @@ def _sources(plan: Plan, mapped: Mapped, puppi: bool) -> dict[str | None, Source
     sources[None] = from_producer.of_jets(plan.inputs.per_jet, mapped)
     mapped.check_all_used()
     return sources
+
+
+def _check_needs_no_correction(step: Any, jets: FlatJets) -> None:
+    if isinstance(step, JetConstituentFeaturizer):
+        raw = next(select(jets, step._rule()))
+        corrected = replace(raw, stored=2 * raw.stored)
+        a, b = (step._columns(selection.variables(), None) for selection in (raw, corrected))
+        names = [name for name in a if not a[name].allclose(b[name], 1e-3, 1e-4, equal_nan=True)]
+    else:
+        names = ["the images"] * (step.normalization == "jet_pt")
+    if names:
+        raise ValueError(
+            f"{names} were measured from the jets' corrected momentum, but the producer's jets may "
+            "be raw. If yours are corrected, say so: variables={'log_pt_rel': 'pfcand_ptrel_log', "
+            "'log_energy_rel': 'pfcand_erel_log'} holds with use_puppiP4. Or train on jets with a "
+            "jet_rawFactor, or with jet_axis='constituents'."
+        )
 
 
 def _check_needs_no_frame(plan: Plan, rehearsal: Rehearsal) -> None:
