@@ -22,7 +22,6 @@ class CudaGraphs:
     def __init__(self, device: torch.device) -> None:
         self.device = torch.cuda.current_device() if device.index is None else device.index
         self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(self.device)
-        self.has_room = False
 
     def warm_up(self, function: Callable[[], Any]) -> None:
         """Libraries set themselves up for each stream, which they cannot do while it records."""
@@ -37,8 +36,7 @@ class CudaGraphs:
                 torch.cuda.synchronize()
             needed, free = torch.cuda.memory_reserved() - before, torch.cuda.mem_get_info()[0]
             torch.cuda.empty_cache()
-        self.has_room = self.has_room or free >= _MEMORY_MARGIN * needed
-        if not self.has_room:
+        if free < _MEMORY_MARGIN * needed:  # each time, since a new shape may grow the pool
             raise NoRoomError
 
     def record(self, function: Callable[[], _T]) -> tuple[Callable[[], None], _T]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -57,7 +58,7 @@ class FastStep:
     def __call__(self, batch: Labelled) -> Step:
         if self.compiles and not self._is_compiler_tried:
             self._try_compiler(batch)
-        if not self.records or self._has_hooks:
+        if not self.records or self._has_hooks or self.net.must_leave_gradients:
             return self._unrecorded(batch)
         groups = self.net.optimizer_.param_groups
         # Some schedulers change the momentum too.
@@ -80,9 +81,15 @@ class FastStep:
         """Between epochs, callbacks may freeze weights, change a dropout or add a hook."""
         if self._conditions != _conditions(self.net):
             self._forget()
-        self._has_hooks = torch_private.has_hooks(self.net.module_)
+        self._has_hooks = torch_private.has_hooks(self.net.module_, self.net.optimizer_)
         yield
         self._conditions = _conditions(self.net)
+
+    def release_memory(self) -> bool:
+        """Go on without recordings. Whether there were any."""
+        had_some, self.records = bool(self._recordings), False
+        self._forget()
+        return had_some
 
     def _forget(self) -> None:
         self._recordings: dict[Hashable, _Recording] = {}
@@ -102,6 +109,7 @@ class FastStep:
             try:
                 return self._step(self._as_run(batch))
             except RuntimeError as error:  # a new compilation failed, or memory ran out
+                self.net.distrusts_compiler |= self.compiles
                 self.compiles = self.records = False
                 self._give_up("The fast training step", error)
         return self._step(batch)
@@ -116,7 +124,7 @@ class FastStep:
         try:
             require_agreement(self.net, outcome_of(self.net, gradients, updates=False), expected)
         except Exception as error:
-            self.compiles = False
+            self.compiles, self.net.distrusts_compiler = False, True
             self._give_up("Compiling the network", error)
 
     def _try_recording(self, shape: Hashable, earlier: Labelled, batch: Labelled) -> None:
@@ -130,8 +138,7 @@ class FastStep:
                 expected, found = (outcome_of(self.net, f, updates=True) for f in (usual, replay))
             require_agreement(self.net, found, expected)
         except NoRoomError:  # such large steps gain little from being replayed
-            self.records = False
-            self._forget()
+            self.release_memory()
         except Exception as error:
             self.records = False
             self._give_up("Recording the training step as a CUDA graph", error)
@@ -183,6 +190,14 @@ def _conditions(net: Any) -> list:
         (id(part), name, value)
         for part in parts
         for name, value in vars(part).items()
-        if isinstance(value, int | float | str) and name != "training" and not name.endswith("_")
+        if _is_plain(value) and name != "training" and not name.endswith("_")
     ]
+    fitted = [x for task in tasks_of(net) for x in vars(task).values() if isinstance(x, np.ndarray)]
+    settings += [(id(x), "", x.tobytes()) for x in fitted]
     return [net.precision, settings, [(x.data_ptr(), x.requires_grad) for x in state_of(net)]]
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, int | float | str | np.generic)

@@ -55,10 +55,10 @@ class JetInputs(_JetRows):
     def __init__(self, collections: dict[str, Collection]) -> None:
         self._set_collections(collections)
         self.per_jet, self.pair_formulas = {}, {}
-        self.resident: dict[str, dict[str, Tensor]] = {}
 
     def _set_collections(self, collections: dict[str, Collection]) -> None:
         self.collections = collections
+        self.resident: dict[str, dict[str, Tensor]] = {}
         self.sizes = np.sum([collection.counts for collection in collections.values()], axis=0)
 
     @staticmethod

@@ -50,6 +50,9 @@ class TaggerNet(NeuralNet):
     #: Losses that are still on the device, each with its batch's record and its name there.
     _pending: tuple[tuple[dict, str, Tensor], ...] = ()
 
+    #: Whether the compiled network failed, or disagreed with the plain one, in training.
+    distrusts_compiler = False
+
     def __init__(
         self,
         module: Any,
@@ -82,7 +85,13 @@ class TaggerNet(NeuralNet):
     def compiles(self, training: bool) -> bool:
         if training and self._fast_step:
             return self._fast_step.compiles
-        return self.compile != "auto" and bool(self.compile)
+        return self.compile != "auto" and bool(self.compile) and not self.distrusts_compiler
+
+    @property
+    def must_leave_gradients(self) -> bool:
+        """After an epoch's last step, a user's callback may read them."""
+        steps_in_epoch = self.n_steps // self.max_epochs
+        return self._users_callbacks and (self.steps_done + 1) % steps_in_epoch == 0
 
     def train(
         self,
@@ -334,7 +343,13 @@ class TaggerNet(NeuralNet):
             yield torch.from_numpy(self._evaluate(self.module_.main_output, examples)).to(device)
 
     def validation_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
-        step = super().validation_step(batch, **fit_params)
+        try:
+            step = super().validation_step(batch, **fit_params)
+        except torch.OutOfMemoryError:
+            if not (self._fast_step and self._fast_step.release_memory()):
+                raise
+            step = None  # tried again below, once the error has let go of its tensors
+        step = step or super().validation_step(batch, **fit_params)
         return step | {"y_pred": _main(step["y_pred"])}
 
     def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:

@@ -1,5 +1,7 @@
 """All that skjet uses of torch's private names, which any release may move."""
 
+import re
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
@@ -19,17 +21,23 @@ foreach_lerp = torch._foreach_lerp
 foreach_lerp_ = torch._foreach_lerp_
 foreach_mul_ = torch._foreach_mul_
 foreach_sign = torch._foreach_sign
+_GLOBAL_HOOKS = re.compile(r"_global_(forward|backward|optimizer)(_pre|_post)?_hooks")
 
 
 def recompile_limit(n_graphs: int) -> AbstractContextManager:
     return torch._dynamo.config.patch(recompile_limit=n_graphs)
 
 
-def has_hooks(module: torch.nn.Module) -> bool:
-    """Whether any Python is attached to its parts' calls or to its weights' gradients."""
-    kinds = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
-    parts = *module.modules(), *module.parameters()
-    return any(getattr(part, kind, None) for part in parts for kind in kinds)
+def has_hooks(module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> bool:
+    """Whether any Python is attached to their calls, or to the weights' gradients."""
+    kinds = [f"{way}{when}_hooks" for way in ("_forward", "_backward") for when in ("", "_pre")]
+    kinds += ["_post_accumulate_grad_hooks"]
+    kinds += [f"_optimizer_step_{when}_hooks" for when in ("pre", "post")]
+    parts = *module.modules(), *module.parameters(), optimizer
+    if any(getattr(part, kind, None) for part in parts for kind in kinds):
+        return True
+    everywhere = vars(torch.nn.modules.module) | vars(sys.modules[torch.optim.Optimizer.__module__])
+    return any(x for name, x in everywhere.items() if _GLOBAL_HOOKS.fullmatch(name))
 
 
 def stop_allocating_to_pool(device: int, pool: Any) -> None:

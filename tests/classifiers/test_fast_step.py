@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections import Counter
+from contextlib import ExitStack
 from functools import partial
 from unittest import mock
 
@@ -10,8 +11,10 @@ import awkward as ak
 import numpy as np
 import pytest
 import torch
+from skorch import NeuralNet
 from skorch.callbacks import Callback, Freezer, GradientNormClipping, LRScheduler
 from torch.optim.lr_scheduler import OneCycleLR
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import skjet
 from skjet._training import compiling, cuda_graphs, data, fast_step, loader, step_plan, trainer
@@ -133,15 +136,49 @@ def test_what_callbacks_change_reaches_the_step(callback, least, jets, steps):
     assert_replays_train_alike(model, jets, steps, least)
 
 
-def test_a_hook_sees_every_step(jets, steps):
+@pytest.mark.parametrize(
+    "attach",
+    [
+        lambda net, hook: net.module_.output.weight.register_hook(hook),
+        lambda net, hook: net.module_.output.weight.register_post_accumulate_grad_hook(hook),
+        lambda net, hook: net.optimizer_.register_step_post_hook(hook),
+        lambda net, hook: register_optimizer_step_pre_hook(hook),
+    ],
+)
+def test_a_hook_sees_every_step(attach, jets, steps):
     calls = []
+    with ExitStack() as hooks:
+
+        class Watch(Callback):
+            def on_train_begin(self, net, **kwargs):
+                hooks.enter_context(attach(net, lambda *_: calls.append(1)))
+
+        tagger(callbacks=[Watch()]).fit(*jets)
+    assert len(calls) == 8
+
+
+def test_a_callback_finds_the_last_gradients_after_each_epoch(jets, steps):
+    seen = []
 
     class Watch(Callback):
-        def on_train_begin(self, net, **kwargs):
-            net.module_.output.weight.register_hook(lambda grad: calls.append(1))
+        def on_epoch_end(self, net, **kwargs):
+            seen.append(net.module_.output.weight.grad.clone())
 
-    tagger(callbacks=[Watch()]).fit(*jets)
-    assert len(calls) == 8
+    model = tagger(callbacks=[Watch()], max_epochs=2)
+    assert_replays_train_alike(model, jets, steps)
+    torch.testing.assert_close(seen[2:], seen[:2])
+
+
+def test_validation_takes_the_memory_of_the_recordings_if_it_must(jets, steps, monkeypatch):
+    validate = NeuralNet.validation_step
+
+    def in_little_memory(net, batch):
+        if net._fast_step._recordings:
+            raise torch.OutOfMemoryError
+        return validate(net, batch)
+
+    monkeypatch.setattr(NeuralNet, "validation_step", in_little_memory)
+    assert_replays_train_alike(tagger(max_epochs=2, validation_fraction=0.125), jets, steps, 1)
 
 
 class EachStep(Callback):
@@ -262,7 +299,7 @@ def wrong_gradients(function, batch):
     ("call", "message"), [(no_compiler, "no compiler"), (wrong_gradients, "gradients differ")]
 )
 def test_a_faulty_compiler_is_given_up_but_graphs_are_not(call, message, jets, steps, compile_with):
-    model = tagger(compile="graphs")
+    model = tagger(compile="graphs", validation_fraction=0.125)
     compile_with(lambda function: function)
     expected = unrecorded(model, *jets)
     compile_with(lambda function: partial(call, function))
