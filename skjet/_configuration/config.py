@@ -15,6 +15,7 @@ from skjet._configuration import document
 from skjet._configuration.contents import SELECTION, TEST_SELECTION, WEIGHT, Contents
 from skjet._configuration.featurizers import featurizer_of
 from skjet._configuration.inputs import collections_of
+from skjet._configuration.preprocess_json import CLASS_NAME
 from skjet._expressions import Expression
 from skjet._jets.fields import is_weight
 from skjet._jets.layouts.wishes import Configured
@@ -70,6 +71,12 @@ class WeaverConfig:
             collection: {role: group.name for role, group in groups.items()}
             for collection, groups in self._collections.items()
         }
+
+    @property
+    def _outputs_are_unclear(self) -> bool:
+        """A JSON only lists names, and ``QCD_lowmass`` may well be a class."""
+        is_mixed = self._contents.is_json and bool(self.classes and self.targets)
+        return is_mixed and not all(map(CLASS_NAME.match, self.classes))
 
     @property
     def output_names(self) -> list[str]:

@@ -49,7 +49,7 @@ class Contents:
             if text := given.get(key) or given.get("selection"):
                 texts[name] = document.text(text, key)
         classes, targets = _labels(given.get("labels"))
-        texts |= {name: name for name in classes if is_expression(name)} | targets
+        texts |= {name: f"({name})" for name in classes if is_expression(name)} | targets
         weights, balance = _weights(given.get("weights"))
         texts |= weights
         if len(texts) > inputs.MAX_VARIABLES:

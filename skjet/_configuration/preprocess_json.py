@@ -15,7 +15,7 @@ _UNBOUNDED = 1e32
 _SCALING = ("median", "norm_factor", "lower_bound", "upper_bound")
 _INFO = (*_SCALING, "replace_inf_value", "pad")
 _LENGTHS = ("var_length", "min_length", "max_length")
-_CLASS = re.compile(r"label|prob|.*_is", re.IGNORECASE)
+CLASS_NAME = re.compile(r"label|prob|.*_is", re.IGNORECASE)
 _REGRESSED = re.compile(r"mass|target|corr|^pt|res(o|p|$)|reg|output", re.IGNORECASE)
 
 
@@ -49,7 +49,7 @@ def read_outputs(given: Any) -> tuple[list[str], list[str]]:
         return [], list(document.mapping(given, "output_names"))
     names = document.names(given, "output_names")
     n_classes = len(names)
-    while n_classes and _REGRESSED.search(x := names[n_classes - 1]) and not _CLASS.match(x):
+    while n_classes and _REGRESSED.search(x := names[n_classes - 1]) and not CLASS_NAME.match(x):
         n_classes -= 1
     n_classes *= n_classes > 1
     return names[:n_classes], names[n_classes:]

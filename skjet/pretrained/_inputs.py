@@ -36,6 +36,14 @@ def featurizers_of(
     return config.featurizers()
 
 
+def note_names(featurizers: Sequence[JetConstituentFeaturizer], outputs: Outputs) -> None:
+    """The outputs as they are now called, so that an export can keep their order."""
+    for step in featurizers:
+        if step.configuration and outputs.classes is not None:
+            names = {"classes": list(map(str, outputs.classes))}
+            step.configuration = {**step.configuration, **names, "targets": list(outputs.targets)}
+
+
 def outputs_of(
     config: WeaverConfig | None,
     classes: Sequence[Any] | None,
@@ -56,6 +64,11 @@ def outputs_of(
         return Outputs(others if classes is None else classes, targets)
     if len(names) == 1 and "label" in names[0].lower():
         return Outputs(classes)  # a custom label that is the index of the class
+    if classes is None and config._outputs_are_unclear:
+        raise ValueError(
+            f"{config.path} does not say whether {config.targets} are classes or regressed values. "
+            f"Pass targets={config.targets} if they are values, or else targets=[]."
+        )
     if classes is None:
         return Outputs(config.classes, config.targets if names else ["target"])
     return Outputs(classes, config.targets if len(classes) == len(config.classes) else ())

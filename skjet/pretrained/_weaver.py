@@ -14,7 +14,7 @@ from skjet._weaver.network import convert_network, read_checkpoint
 from skjet._weaver.settings import Settings, UntoldSettingError
 from skjet.preprocessing import PairwiseInteractionEncoder
 from skjet.pretrained._check import matching_pipeline
-from skjet.pretrained._inputs import check_groups, featurizers_of, outputs_of
+from skjet.pretrained._inputs import check_groups, featurizers_of, note_names, outputs_of
 from skjet.pretrained._pipeline import fitted_pipeline
 
 # Options of weaver-core that leave no trace in the tensors, and the values that skjet computes.
@@ -110,6 +110,8 @@ def from_weaver(
         config = WeaverConfig(config)
     featurizers = featurizers_of(config, features, max_particles)
     outputs = outputs_of(config, classes, targets)
+    if classes is not None or targets is not None:
+        note_names(featurizers, outputs)
     transformers = featurizers, PairwiseInteractionEncoder(pair_features)
     state = read_checkpoint(checkpoint)
     settings = Settings(k, interleaved_heads, head_activation, use_pre_activation_pair, num_heads)

@@ -198,3 +198,13 @@ def test_a_production_json_comes_back_as_it_was(name, n_classes):
     config = WeaverConfig(path := data_file(f"public/cms/AK8_{name}_preprocess.json"))
     assert preprocess_json(config.transformer()) == json.loads(path.read_text())
     assert len(config.classes) == n_classes
+
+
+def test_a_label_may_be_a_condition(tmp_path):
+    ak.to_parquet(ak.Array({"x": [[1.0], [2.0]], "isA": [1, 0]}), tmp_path / "jets.parquet")
+    (tmp_path / "data.yaml").write_text(
+        "preprocess: {method: manual}\ninputs: {pf_features: {length: 4, vars: [x]}}\n"
+        "labels: {type: simple, value: ['isA==0', 'isA==1']}"
+    )
+    y = skjet.WeaverConfig(tmp_path / "data.yaml").read_jets(tmp_path / "jets.parquet")[1]
+    assert y.tolist() == ["isA==1", "isA==0"]

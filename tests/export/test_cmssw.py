@@ -69,7 +69,7 @@ def cms(X):
 def test_the_stock_producer_feeds_a_network_trained_here(cms, y, tmp_path, name, features):
     X, variables = cms
     tagger = make_tagger(name, lr=0.02, batch_size=8).set_params(features__features=features)
-    to_cmssw(tagger.fit(X, np.array(["QCD", "top"])[y]), tmp_path / "new")
+    to_cmssw(tagger.fit(X, np.array(["QCD", "top"])[y]), tmp_path / "new", puppi=True)
     description, found = as_cmssw(tmp_path / "new", variables)
     assert description["input_names"] == ["pf_points", "pf_features", "pf_mask"]
     assert description["output_names"] == ["QCD", "top"]
@@ -97,9 +97,14 @@ def test_other_features_are_refused_unless_they_are_mapped(cms, y, tmp_path):
         (chi2 | {"size": "x", "typo": "y"}, r"variables has \['typo'\]"),
     ]:
         with pytest.raises(ValueError, match=message):
-            to_cmssw(points, tmp_path, variables=given)
+            to_cmssw(points, tmp_path, puppi=True, variables=given)
     assert not list(tmp_path.iterdir())
-    to_cmssw(points, tmp_path, variables=chi2 | {"size": "own_energy + 1", "own": "pfcand_abseta"})
+    to_cmssw(
+        points,
+        tmp_path,
+        puppi=True,
+        variables=chi2 | {"size": "own_energy + 1", "own": "pfcand_abseta"},
+    )
     description, found = as_cmssw(tmp_path, variables)
     assert description["output_names"] == ["0", "1", "e", "e_q16", "e_q84"]
     energy = skjet.predict_tasks(points, X[:24])["e"]
@@ -112,7 +117,7 @@ def test_other_features_are_refused_unless_they_are_mapped(cms, y, tmp_path):
 def test_what_needs_the_jet_s_azimuth_or_side_is_refused(X, y, tmp_path, feature):
     regressor = make_regressor("pfn").set_params(features__features=["abs(eta)", feature])
     with pytest.raises(ValueError, match=rf"cannot supply \['{feature}'\]"):
-        to_cmssw(regressor.fit(X, y * 1.0), tmp_path)
+        to_cmssw(regressor.fit(X, y * 1.0), tmp_path, puppi=True)
 
 
 def test_features_of_a_corrected_momentum_are_refused(X, y, tmp_path):
@@ -120,7 +125,7 @@ def test_features_of_a_corrected_momentum_are_refused(X, y, tmp_path):
     corrected = {name: 1.1 * columns[name] for name in ("jet_pt", "jet_energy")}
     tagger = make_tagger("pfn").fit(skjet.as_jets(columns | corrected), y)
     with pytest.raises(ValueError, match=r"\['log_energy_rel'\] were measured from .* corrected"):
-        to_cmssw(tagger, tmp_path, variables={"log_pt_rel": "pfcand_ptrel_log"})
+        to_cmssw(tagger, tmp_path, puppi=True, variables={"log_pt_rel": "pfcand_ptrel_log"})
 
 
 def test_the_variables_of_a_configuration_may_be_renamed(tmp_path):
@@ -140,6 +145,48 @@ def test_the_variables_of_a_configuration_may_be_renamed(tmp_path):
     description, found = as_cmssw(tmp_path, jets)
     assert description == json.loads(json.dumps(described).replace("pfcand_a", "mine"))
     np.testing.assert_allclose(found, tagger.predict_proba(X)[:, ::-1], atol=1e-5)
+
+
+def test_puppi_is_never_assumed(cms, y, tmp_path):
+    with pytest.raises(ValueError, match="Pass puppi=True"):
+        to_cmssw(make_tagger("pfn").fit(cms[0], y), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("definitions", "refused"),
+    [
+        ("{pfcand_mask: pfcand_charge != 0}", "pfcand_mask"),
+        ("{pfcand_mask: ak.ones_like(pfcand_dxy), pfcand_dz: 2 * pfcand_dxy}", "pfcand_dz"),
+    ],
+)
+def test_a_formula_under_a_name_of_the_producers_is_not_lost(definitions, refused, tmp_path):
+    groups = (
+        "pf_features: {length: 4, vars: [pfcand_dz]}, pf_mask: {length: 4, vars: [pfcand_mask]}"
+    )
+    text = f"new_variables: {definitions}\npreprocess: {{method: manual}}\ninputs: {{{groups}}}"
+    (tmp_path / "data.yaml").write_text(text)
+    steps = skjet.WeaverConfig(tmp_path / "data.yaml").transformer()
+    X = ak.Array({"constituents": [[{"pfcand_dz": 0.1 * i}] for i in range(8)]})
+    tagger = make_pipeline(steps, make_tagger("pfn")[-1]).fit(X, [0, 1] * 4)
+    with pytest.raises(ValueError, match=f"defines {refused} as"):
+        to_cmssw(tagger, tmp_path)
+
+
+def test_outputs_keep_the_checkpoints_order_under_new_names(tmp_path):
+    described = configured.description(["H_bb", "QCD_c", "QCD_lowmass"])
+    (config := tmp_path / "given.json").write_text(json.dumps(described))
+    state = configured.ParticleNetTagger(3, 3, 3, **configured.BLOCKS).state_dict()
+    with pytest.raises(ValueError, match=r"whether \['QCD_lowmass'\] are classes"):
+        from_weaver(state, config=config, k=16)
+    assert len(from_weaver(state, config=config, k=16, targets=[]).classes_) == 3
+    model = from_weaver(state, config=config, k=16, classes=["X", "c", "b"])
+    to_cmssw(model, tmp_path)
+    columns = configured.random_columns(described)
+    jets = [{name: x[row].to_numpy() for name, x in columns.items()} for row in range(12)]
+    description, found = as_cmssw(tmp_path, jets)
+    assert description["output_names"] == ["X", "c", "b"]
+    expected = model.predict_proba(configured.as_jets(columns))
+    np.testing.assert_allclose(found, expected[:, [0, 2, 1]], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["MD", "mass"])
@@ -171,7 +218,7 @@ def test_a_network_trained_on_pfnano_gets_the_same_jets_from_the_producer(tmp_pa
         skjet.JetConstituentFeaturizer(vertices, 2, collection="sv"),
         skjet.PFNClassifier((16, 16), max_epochs=5, validation_fraction=None, random_state=0),
     ).fit(X, X.jet_msoftdrop > 50)
-    to_cmssw(tagger, tmp_path)
+    to_cmssw(tagger, tmp_path, puppi=True)
     found = as_cmssw(tmp_path, producer.of_pfnano(path))[1]
     assert found.std(axis=0).max() > 0.02
     # The file rounds the jet's momentum, and so it is not quite the sum of its constituents.

@@ -19,7 +19,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan, classes: list[str], targets: list[str]) -> "Layout":
-        """``classes`` and ``targets`` are those of a configuration, which are kept if they fit."""
+        """``classes`` and ``targets`` are a configuration's. Its classes lead, in its order."""
         heads = sorted((h for h in plan.heads if not h.collection), key=lambda h: not _classes(h))
         parts, names = {}, []
         for head in heads:
@@ -27,8 +27,8 @@ class Layout(NamedTuple):
                 parts[output_name(head.name, key)] = shape = tuple(values.shape[1:])
                 names += _column_names(head, key, shape, targets)
         order = list(range(len(names)))
-        if sorted(classes) == sorted(own := _classes(plan.heads[0])):
-            order[: len(own)] = map(own.index, classes)
+        own = _classes(plan.heads[0])
+        order[: len(own)] = [own.index(x) for x in dict.fromkeys(classes + own) if x in own]
         return cls(parts, order, [names[column] for column in order])
 
     def split(self, output: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """Which of the producer's variables stand behind each input of a model, and the JSON for them."""
 
 import copy
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from skjet.physics.features import Scaling
 from skjet.preprocessing import JetConstituentFeaturizer
 
 _KINDS = {COLLECTION: CANDIDATES} | dict.fromkeys(("sv", "svs", "vertices"), VERTICES)
+_ALL_ONES = re.compile(r"(\w+\.)?ones_like\(\w+\)")
 JET_GROUP = "jet_features"
 
 
@@ -94,6 +96,22 @@ def with_stand_ins(step: JetConstituentFeaturizer, mapped: Mapped, fields: Any) 
     return step, new
 
 
+def check_not_redefined(step: JetConstituentFeaturizer, mapped: Mapped) -> None:
+    """A configuration may give one of the producer's names a formula of its own."""
+    described: Any = step.configuration or {}
+    mask, texts = described.get("mask"), described.get("new_variables", {})
+    for name in [*step._variables(), mask]:
+        given = name and mapped.get(step.collection, name)
+        if name == mask and given and not given.isidentifier():
+            raise ValueError(f"The mask must be a variable of the producer; got {given!r}.")
+        if name in SUPPLIED and name in texts and not (given or _ALL_ONES.fullmatch(texts[name])):
+            raise ValueError(
+                f"The configuration defines {name} as {texts[name]!r}, but CMSSW's producer has "
+                f"its own. Say what equals yours, with variables={{{name!r}: the producer's name, "
+                "or for a feature an expression of such}."
+            )
+
+
 def configured(step: JetConstituentFeaturizer, mapped: Mapped) -> Source | None:
     """The groups of the featurizer's configuration, unless it has been changed beyond them."""
     fields = step._variables()
@@ -130,6 +148,8 @@ def derived(
     """Unscaled variables of all the particles, from which the graph forms these fields."""
     kind, known, replacements = _kind_of(collection), {}, {}
     for step in steps:
+        if (own := (step.configuration or {}).get("mask")) and mapped.get(collection, own):
+            known["mask"] = str(mapped.get(collection, own))
         for name, field in step._variables().items():
             if text := mapped.get(collection, name) or _as_supplied(name, step):
                 known[field] = text

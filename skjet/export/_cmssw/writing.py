@@ -36,7 +36,7 @@ def to_cmssw(
     X: Any = None,
     *,
     variables: Mapping[str, str] | None = None,
-    puppi: bool = True,
+    puppi: bool | None = None,
     opset: int = 15,
 ) -> None:
     """Write the ``model.onnx`` and ``preprocess.json`` that CMSSW's stock producer of tags loads.
@@ -54,9 +54,9 @@ def to_cmssw(
     variables : dict, optional
         For a feature or field that the producer is not known to supply: the name of its variable,
         or an expression of such, as in ``{"hcal": "pfcand_hcalFrac", "sv.d3d": "10 * sv_d3d"}``.
-    puppi : bool, default=True
+    puppi : bool, optional
         Whether the constituents' momenta had their PUPPI weights in training, as the readers give
-        them for PUPPI jets. It does not concern a configuration's variables.
+        them for ``FatJet`` and Run 3's ``Jet``. A model that uses four-momenta needs it.
     opset : int, default=15
         The newest that CMSSW's releases before 2023 can load.
     """
@@ -64,7 +64,13 @@ def to_cmssw(
     if plan.shifts:
         raise ValueError("The CMSSW form has no place for a DDT map. Use to_onnx.")
     steps, plan = _with_stand_ins(plan, mapped)
-    sources = _sources(plan, mapped, puppi)
+    sources = _sources(plan, mapped, bool(puppi))
+    if puppi is None and any(source.momenta for source in sources.values()):
+        raise ValueError(
+            "The model does not record whether its constituents had PUPPI weights. Pass puppi=True "
+            "for FatJet and for Run 3's Jet, or puppi=False for Run 2's Jet and others without."
+        )
+    puppi = bool(puppi)
     rehearsal = Rehearsal(sources, puppi)
     plan = plan.changed(jets=rehearsal.with_variables(plan.jets))
     if any(source.momenta for source in sources.values()):
@@ -126,6 +132,8 @@ def _sources(plan: Plan, mapped: Mapped, puppi: bool) -> dict[str | None, Source
     for name in sorted(plan.inputs.collections, key=lambda name: name != COLLECTION):
         own = [s for s in plan.steps if isinstance(s, JetConstituentFeaturizer)]
         own, fields = [s for s in own if s.collection == name], plan.inputs.collections[name]
+        for step in own:
+            from_producer.check_not_redefined(step, mapped)
         is_plain = len(own) == 1 and "p4" not in fields
         source = from_producer.configured(own[0], mapped) if is_plain else None
         sources[name] = source or from_producer.derived(name, fields, own, mapped, puppi)
