@@ -30,9 +30,9 @@ def milliseconds(contestants, rounds=5):
     return [1e3 * times.mean() for times in best]
 
 
-def compare(name, network, X, y, folder):
-    tagger = from_weaver(network.state_dict(), "kin", JETCLASS_CLASSES)
-    to_onnx(tagger, folder / "float32.onnx")
+def compare(name, network, X, y, folder, **settings):
+    tagger = from_weaver(network.state_dict(), "kin", JETCLASS_CLASSES, **settings)
+    to_onnx(tagger, folder / "float32.onnx", X)
     report = to_int8(
         tagger,
         folder / "int8.onnx",
@@ -74,7 +74,7 @@ def main():
     print(f"{hardware()}; {args.sample} jets\n")
     print_header("Network", "Precision", "skjet, ms", "weaver-core, ms", "Ratio", "AUC", "Rej80")
     with tempfile.TemporaryDirectory() as folder:
-        compare("ParticleNet", particlenet.eval(), X, y, Path(folder))
+        compare("ParticleNet", particlenet.eval(), X, y, Path(folder), k=16)
         compare(
             "ParT",
             peers.weaver_part(7, 10, for_inference=True).eval(),
