@@ -160,7 +160,8 @@ class RegressionTask(JetTask):
     def take_over(self, layer: nn.Linear, values: Tensor) -> None:
         """Scale a layer that gives these unscaled values, or renew it if they are far off."""
         centre, spread = (constant(x.ravel(), values) for x in (self.centre_, self.spread_))
-        if (((values - centre) / spread).abs().median(0).values > _FAR_OFF).any():
+        far = torch.maximum(_FAR_OFF * spread, centre.abs() / 2)
+        if ((values - centre).abs().median(0).values > far).any():
             layer.reset_parameters()
         else:
             layer.weight.div_(spread[:, None])

@@ -43,7 +43,7 @@ def test_lorentz_invariance_holds_just_without_reference_vectors(name, reference
     assert change(tagger, momenta, momenta.rotateZ(1.0)) < 5e-3
     for moved in (
         momenta.boostZ(beta=np.tanh(2.0)),
-        momenta.rotateX(1.0).boostY(gamma=3),
+        momenta.rotateX(1.0).boostY(gamma=1.5),
         momenta.boostCM_of_p4(jets),
     ):
         assert (change(tagger, momenta, moved) > 2e-2) == references

@@ -63,7 +63,8 @@ def test_values_after_the_classes_become_tasks(X, tmp_path, network):
     )
     skjet.save(model, tmp_path / "model.skjet")
     tuned = skjet.load(tmp_path / "model.skjet").set_params(net__max_epochs=1, net__lr=0)
-    with_truth = ak.with_field(ak.with_field(X, np.arange(30.0), "gen_mass"), 1.0, "gen_pt")
+    mass, pt = 1.1 * values.numpy().T
+    with_truth = ak.with_field(ak.with_field(X, mass, "gen_mass"), pt, "gen_pt")
     for fitted in (model, tuned.fit(with_truth, classes * 10)):
         found = skjet.predict_tasks(fitted, X)
         np.testing.assert_allclose([found[name].value for name in targets], values.T, atol=0.01)
