@@ -31,6 +31,8 @@ class Needs:
     points: bool = False
     momenta: bool = False
     pairs: bool = False
+    #: The setting with which it does without pair features, for errors.
+    no_pairs: str = "pair_channels=None"
     image: bool = False
     several_collections: bool = True
     #: In a jet, over all collections.
@@ -60,7 +62,7 @@ def describe(jets: FlatJets, needs: Needs, name: str, expected: InputSpec | None
         raise _missing_step(needs, name, "images", "JetImager()")
     if needs.pairs and main.pairs is None:
         _require_momenta(jets, needs, used)
-        plain = ", or pass pair_channels=None for the plain transformer"
+        plain = f", or pass {needs.no_pairs} to do without"
         raise _missing_step(needs, name, "pair features", "PairwiseInteractionEncoder()", plain)
     pairs = main.pairs if needs.pairs else None
     has_axis = needs.image or needs.features != "unused"
@@ -137,7 +139,7 @@ def _only(jets: FlatJets, needs: Needs, key: str, names: tuple[str, ...]) -> Col
 
 def _require_momenta(jets: FlatJets, needs: Needs, keys: list[str]) -> None:
     if lacking := [key for key in keys if not jets.collections[key].has_momenta]:
-        cure = "Pass pair_channels=None" if needs.pairs else "Use a network on features alone"
+        cure = f"Pass {needs.no_pairs}" if needs.pairs else "Use a network on features alone"
         raise ValueError(f"{needs.who} needs four-momenta, but {lacking} have none. {cure}.")
 
 

@@ -29,6 +29,7 @@ class _ParticleNet(JetNetwork):
     fusion: bool = False
     embedding: int = 32
     input_norm: bool = True
+    pair_features: bool = False
     optimizer: str | Callable[..., torch.optim.Optimizer] = "muon"
     max_epochs: int = 10
 
@@ -41,6 +42,7 @@ class _ParticleNet(JetNetwork):
         "fusion": ["boolean"],
         "embedding": [POSITIVE_INT],
         "input_norm": ["boolean"],
+        "pair_features": ["boolean"],
     }
 
     def neighbor_graphs(self, X: Any) -> list[np.ndarray]:
@@ -58,7 +60,8 @@ class _ParticleNet(JetNetwork):
         return results
 
     def _needs(self) -> Needs:
-        return replace(super()._needs(), points=True)
+        pairs = bool(self.pair_features)
+        return replace(super()._needs(), points=True, pairs=pairs, no_pairs="pair_features=False")
 
     def _build_backbone(self, spec: InputSpec) -> Backbone:
         channels = [
@@ -80,6 +83,7 @@ class _ParticleNet(JetNetwork):
             self.fusion,
             embedding=self.embedding,
             input_norm=self.input_norm,
+            n_pair_features=len(spec.pair_features),
         )
 
 
@@ -108,6 +112,9 @@ class ParticleNetClassifier(_ParticleNet, NetworkClassifier):
         With several collections, the width to which each is embedded before they are joined.
     input_norm : bool, default=True
         Whether a batch norm comes before the first block.
+    pair_features : bool, default=False
+        Whether each edge also gets the features that a :class:`PairwiseInteractionEncoder`, earlier
+        in the pipeline, defines for its two ends. They are formed for the neighbours only.
 
     Examples
     --------

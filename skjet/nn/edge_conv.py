@@ -10,11 +10,16 @@ from skjet.nn.layers import BatchNorm, Linear
 
 
 class EdgeConv(nn.Module):
-    """Linear-BN-ReLU layers on ``[xᵢ, xⱼ − xᵢ]``, averaged over neighbours j, and a shortcut."""
+    """Linear-BN-ReLU layers on ``[xᵢ, xⱼ − xᵢ]``, averaged over neighbours j, and a shortcut.
 
-    def __init__(self, in_channels: int, widths: Sequence[int]) -> None:
+    With ``edge_channels``, the first layer also gets that many features of each edge, normalised.
+    """
+
+    def __init__(self, in_channels: int, widths: Sequence[int], edge_channels: int = 0) -> None:
         super().__init__()
-        sizes = pairwise([2 * in_channels, *widths])
+        # A linear layer and a norm follow, so a scale and a shift would add nothing.
+        self.edge_norm = BatchNorm(edge_channels, affine=False) if edge_channels else None
+        sizes = pairwise([2 * in_channels + edge_channels, *widths])
         self.linears = nn.ModuleList(Linear(*size, bias=False) for size in sizes)
         self.norms = nn.ModuleList(BatchNorm(width) for width in widths)
         self.shortcut = (
@@ -23,9 +28,16 @@ class EdgeConv(nn.Module):
             else nn.Sequential(Linear(in_channels, widths[-1], bias=False), BatchNorm(widths[-1]))
         )
 
-    def forward(self, x: Tensor, neighbors: Tensor) -> Tensor:
-        """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``."""
+    def forward(self, x: Tensor, neighbors: Tensor, edges: Tensor | None = None) -> Tensor:
+        """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``.
+
+        ``edges`` is ``(particles, k, edge_channels)``, as from :func:`ops.neighbor_features`.
+        """
+        if (edges is None) != (self.edge_norm is None):
+            raise ValueError("EdgeConv takes edges if it has edge_channels, and only then.")
+        if edges is not None and self.edge_norm is not None:
+            edges = self.edge_norm(edges.flatten(0, 1)).view_as(edges)
         first, *rest = self.linears
         stack = ops.Stack(rest, list(self.norms), ["relu"] * len(self.norms))
-        messages = ops.edge_messages(x, neighbors, first.get_parameter("weight"), stack)
+        messages = ops.edge_messages(x, neighbors, first.get_parameter("weight"), stack, edges)
         return (messages + self.shortcut(x)).relu()

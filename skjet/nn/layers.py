@@ -50,17 +50,20 @@ class BatchNorm(nn.Module):
 
     They start as a plain average, so a short fit does not predict with remnants of 0 and 1.
     A batch of one row or none, as of a rare collection, is normalised with them in training too.
+    Without ``affine``, its weight and bias stay at 1 and 0.
     """
 
     eps = 1e-5
+    weight: Tensor
+    bias: Tensor
     running_mean: Tensor
     running_var: Tensor
     num_batches_tracked: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, affine: bool = True) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.ones(channels))
-        self.bias = nn.Parameter(torch.zeros(channels))
+        kind = nn.Parameter if affine else nn.Buffer
+        self.weight, self.bias = kind(torch.ones(channels)), kind(torch.zeros(channels))
         self.register_buffer("running_mean", torch.zeros(channels))
         self.register_buffer("running_var", torch.ones(channels))
         self.register_buffer("num_batches_tracked", torch.tensor(0))

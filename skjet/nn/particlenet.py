@@ -23,6 +23,7 @@ class ParticleNet(Backbone):
     """EdgeConv blocks and a mean over particles; with ``fusion``, of all blocks' outputs.
 
     Several collections are each embedded to ``embedding`` channels, and neighbours cross them.
+    With ``n_pair_features``, each edge also has the batch's pair features of its two ends.
     """
 
     def __init__(
@@ -34,9 +35,10 @@ class ParticleNet(Backbone):
         *,
         embedding: int = 32,
         input_norm: bool = True,
+        n_pair_features: int = 0,
     ) -> None:
         super().__init__()
-        self.k = tuple(k)
+        self.k, self.n_pair_features = tuple(k), n_pair_features
         before, *others = by_collection(n_features).values()
         self.embedding = None
         if others:
@@ -44,7 +46,10 @@ class ParticleNet(Backbone):
             before = embedding
         self.input_norm = BatchNorm(before) if input_norm else nn.Identity()
         outputs = [widths[-1] for widths in channels]
-        self.blocks = nn.ModuleList(map(EdgeConv, [before, *outputs], channels))
+        self.blocks = nn.ModuleList(
+            EdgeConv(n, widths, n_pair_features)
+            for n, widths in zip([before, *outputs], channels, strict=False)
+        )
         self.width = outputs[-1]
         self.fusion = None
         if fusion:
@@ -58,12 +63,14 @@ class ParticleNet(Backbone):
         """Each block's neighbours are appended to ``graphs``."""
         x = batch["features"] if self.embedding is None else self.embedding(batch)
         x, points = self.input_norm(x), batch["points"]
-        outputs = []
+        outputs, edges, fields = [], None, batch.scalar_fields() if self.n_pair_features else {}
         for block, k in zip(self.blocks, self.k, strict=True):
             neighbors = ops.nearest_neighbors(points, batch.packing, k)
             if graphs is not None:
                 graphs.append(neighbors)
-            x = points = block(x, neighbors)
+            if self.n_pair_features:
+                edges = ops.neighbor_features(batch.pair_formulas, fields, neighbors)
+            x = points = block(x, neighbors, edges)
             outputs.append(x)
         if self.fusion is not None:
             x = self.fusion(torch.cat(outputs, dim=1))

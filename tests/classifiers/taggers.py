@@ -44,6 +44,11 @@ TAGGERS = {
         ("net", skjet.ParticleNetClassifier(4, (8, 16), head=8, fusion=True)),
     ],
     "particlenet_lite": [FEATURES, ("net", skjet.ParticleNetLiteClassifier(channels=(8, 8)))],
+    "particlenet_pairs": [
+        FEATURES,
+        PAIRS,
+        ("net", skjet.ParticleNetClassifier(3, ((8, 8), (8,)), head=8, pair_features=True)),
+    ],
     "part": [FEATURES, PAIRS, ("net", skjet.ParTClassifier(16, 2, 2, (8, 8)))],
     "part_plain": [FEATURES, ("net", skjet.ParTClassifier(16, 1, 2, None, class_depth=1))],
     "part_swiglu": [

@@ -19,6 +19,7 @@ N_FEATURES = {"pf": 5, "sv": 3}
 PAIR_FORMULAS = dict.fromkeys(PAIR_SETS["pp"])
 BACKBONES = {
     "particlenet": lambda n: ParticleNet(n, [3, 3], [[8, 8], [16]], fusion=True),
+    "particlenet_pairs": lambda n: ParticleNet(n, [3, 2], [[8, 8], [8]], n_pair_features=4),
     "part": lambda n: ParticleTransformer(n, [16], PairEmbedding(4, [32, 2]), 2, 1, 2, 0.0),
     "part_plain": lambda n: ParticleTransformer(n, [16], None, 1, 1, 2, 0.0),
     "pfn": lambda n: ParticleFlow(n, [8, 16]),

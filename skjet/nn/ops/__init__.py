@@ -49,6 +49,7 @@ from skjet.nn.ops.reference.stacks import (
     apply_stack,
     edge_messages,
     embed_pairs,
+    neighbor_features,
     pair_features,
 )
 
@@ -67,6 +68,7 @@ __all__ = [
     "linear",
     "map_jets",
     "nearest_neighbors",
+    "neighbor_features",
     "pair_features",
     "pair_matrices",
     "rms_norm",

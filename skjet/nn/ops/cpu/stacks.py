@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from skjet.nn.ops.cpu import tiled
-from skjet.nn.ops.cpu.matmul import routes_apply, working_dtype
+from skjet.nn.ops.cpu.matmul import routes_apply, weight_gradient, working_dtype
 from skjet.nn.ops.reference import stacks
 from skjet.nn.ops.reference.dense import ACTIVATIONS, linear
 from skjet.nn.ops.reference.stacks import Stack
@@ -27,22 +27,26 @@ def apply_stack(x: Tensor, stack: Stack) -> Tensor | None:
 
 
 @implements(stacks.edge_messages, "cpu")
-def edge_messages(x: Tensor, neighbors: Tensor, weight: Tensor, stack: Stack) -> Tensor | None:
+def edge_messages(
+    x: Tensor, neighbors: Tensor, weight: Tensor, stack: Stack, edges: Tensor | None = None
+) -> Tensor | None:
     if not (routes_apply(x) and tiled.applies(stack, neighbors.numel(), x, weight)):
         return None
-    if stack.activations[0] != "relu":
+    if stack.activations[0] != "relu" or (edges is not None and edges.requires_grad):
         return None
-    centre, other = (linear(x, part) for part in stacks.split_edge_weight(weight))
-    other = with_zero_row(other)
+    for_centre, for_neighbor, for_edge = stacks.split_edge_weight(weight, x.shape[1])
+    centre, other = linear(x, for_centre), with_zero_row(linear(x, for_neighbor))
     if stack.norms[0].training:
-        return tiled.train(stack, _Edges(centre.detach(), other.detach(), neighbors), centre, other)
+        entering = _Edges(centre.detach(), other.detach(), neighbors, edges, for_edge.detach())
+        return tiled.train(stack, entering, centre, other, for_edge)
     (scale, shift), dtype = stack.norms[0].as_affine(), working_dtype()
     centre, other = torch.addcmul(shift, centre, scale).to(dtype), (other * scale).to(dtype)
-    edges, rest = _Edges(centre, other, neighbors), tiled.folded(stack)
+    entering = _Edges(centre, other, neighbors, edges, (for_edge * scale[:, None]).to(dtype))
+    rest = tiled.folded(stack)
     n_particles, k = neighbors.shape
     result = centre.new_empty(n_particles, len(stack.norms[-1].weight))
     for items in tiled.tiles(stack, n_particles, k):
-        torch.sum(rest(edges.rows(items).relu_()).unflatten(0, (-1, k)), 1, out=result[items])
+        torch.sum(rest(entering.rows(items).relu_()).unflatten(0, (-1, k)), 1, out=result[items])
     return result.float().div_(k)
 
 
@@ -64,22 +68,33 @@ class _Rows:
 
 
 class _Edges:
-    """``centre[i] + other[j]`` for each particle i and each of its neighbours j."""
+    """``centre[i] + other[j] + weight @ edges[i, j]`` for each i and its neighbours j."""
 
-    def __init__(self, centre: Tensor, other: Tensor, neighbors: Tensor) -> None:
+    def __init__(
+        self, centre: Tensor, other: Tensor, neighbors: Tensor, edges: Tensor | None, weight: Tensor
+    ) -> None:
+        self.edges, self.weight = edges, weight
         self.centre, self.other, self.neighbors = centre, other, neighbors
         self.n_items, self.rows_per_item = neighbors.shape
 
     def rows(self, items: slice) -> Tensor:
         z = self.other.index_select(0, self.neighbors[items].flatten())
         z.unflatten(0, (-1, self.rows_per_item)).add_(self.centre[items, None])
+        if self.edges is not None:
+            z.addmm_(self.edges[items].flatten(0, 1).to(z.dtype), self.weight.T)
         return z
 
     def add_gradient(self, items: slice, grad: Tensor) -> None:
-        grad_centre, grad_other = self.gradients
+        grad_centre, grad_other, grad_weight = self.gradients
+        if self.edges is not None:
+            grad_weight += weight_gradient(grad, self.edges[items].flatten(0, 1))
         torch.sum(grad.unflatten(0, (-1, self.rows_per_item)), 1, out=grad_centre[items])
         grad_other.index_add_(0, self.neighbors[items].flatten(), grad)
 
     @cached_property
     def gradients(self) -> Sequence[Tensor]:
-        return torch.empty_like(self.centre), torch.zeros_like(self.other)
+        return (
+            torch.empty_like(self.centre),
+            torch.zeros_like(self.other),
+            torch.zeros_like(self.weight),
+        )

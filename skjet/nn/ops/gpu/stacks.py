@@ -33,13 +33,18 @@ def apply_stack(x: Tensor, stack: Stack) -> Tensor | None:
 
 
 @implements(stacks.edge_messages, "triton")
-def edge_messages(x: Tensor, neighbors: Tensor, weight: Tensor, stack: Stack) -> Tensor | None:
+def edge_messages(
+    x: Tensor, neighbors: Tensor, weight: Tensor, stack: Stack, edges: Tensor | None = None
+) -> Tensor | None:
+    if edges is not None:
+        return None
     if not launch.applies(x) or neighbors.shape[0] != x.shape[0] or neighbors.dtype != torch.int64:
         return None
     dtype, k = launch.working_dtype(x), index(neighbors.shape[1])
     if not _suits(stack, x, neighbors.numel(), weight.shape[0], dtype, k):
         return None
-    return _apply(F.linear(x, torch.cat(stacks.split_edge_weight(weight))), neighbors, stack, dtype)
+    for_ends = torch.cat(stacks.split_edge_weight(weight, x.shape[1])[:2])
+    return _apply(F.linear(x, for_ends), neighbors, stack, dtype)
 
 
 def _suits(stack: Stack, x: Tensor, n_rows: int, width: int, first: torch.dtype, k: int) -> bool:

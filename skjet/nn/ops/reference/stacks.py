@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from skjet.nn.ops.reference.dense import ACTIVATIONS, check_activation, linear
@@ -39,20 +40,25 @@ def apply_stack(x: Tensor, stack: Stack) -> Tensor:
 
 
 @operation
-def edge_messages(x: Tensor, neighbors: Tensor, weight: Tensor, stack: Stack) -> Tensor:
+def edge_messages(
+    x: Tensor, neighbors: Tensor, weight: Tensor, stack: Stack, edges: Tensor | None = None
+) -> Tensor:
     """EdgeConv's mean over neighbours j of the stack on ``weight @ [xᵢ, xⱼ − xᵢ]``.
 
     ``x`` is ``(particles, before)``, ``neighbors`` is ``(particles, k)`` as from
-    :func:`nearest_neighbors`, and the result is ``(particles, after)``.
+    :func:`nearest_neighbors`, and the result is ``(particles, after)``. With ``edges``, of shape
+    ``(particles, k, features)``, the stack is on ``weight @ [xᵢ, xⱼ − xᵢ, edgesᵢⱼ]``.
     """
     first, shift = stack.norms[0], None
     if not first.training:  # a fixed norm goes into the weights, and costs nothing per edge
         scale, shift = first.as_affine()
         weight = weight * scale[:, None]
-    for_centre, for_neighbor = split_edge_weight(weight)
+    for_centre, for_neighbor, for_edge = split_edge_weight(weight, x.shape[1])
     centre, other = linear(x, for_centre, shift), linear(with_zero_row(x), for_neighbor)
     h = other.index_select(0, neighbors.flatten()).unflatten(0, neighbors.shape)
     h = (h + centre[:, None]).flatten(0, 1)
+    if edges is not None:
+        h = h + linear(edges.flatten(0, 1), for_edge)
     h = _after_first_norm(first(h) if first.training else h, stack)
     return h.unflatten(0, neighbors.shape).mean(1)
 
@@ -72,6 +78,22 @@ def pair_features(
 
 
 @operation
+def neighbor_features(
+    formulas: Mapping[str, Callable | None], fields: Mapping[str, Tensor], neighbors: Tensor
+) -> Tensor:
+    """``(particles, k, features)``: :func:`pair_features` of each particle and its neighbours.
+
+    ``neighbors`` is as from :func:`nearest_neighbors`. Where there is none, the features are zero.
+    """
+    own = torch.arange(neighbors.shape[0], device=neighbors.device)[:, None].expand_as(neighbors)
+    exists = neighbors < neighbors.shape[0]
+    features = pair_features(
+        formulas, fields, own.flatten(), neighbors.where(exists, own).flatten()
+    )
+    return features.unflatten(0, neighbors.shape).where(exists[..., None], 0)
+
+
+@operation
 def embed_pairs(
     features: Callable[[Tensor, Tensor], Tensor], packing: Packing, stack: Stack
 ) -> Tensor:
@@ -82,10 +104,13 @@ def embed_pairs(
     return apply_stack(features(*packing.pairs), stack)
 
 
-def split_edge_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """W·[xᵢ, xⱼ − xᵢ] = (W₁ − W₂)xᵢ + W₂xⱼ: two products for each particle, none for each edge."""
-    half = weight.shape[1] // 2
-    return weight[:, :half] - weight[:, half:], weight[:, half:]
+def split_edge_weight(weight: Tensor, before: int) -> tuple[Tensor, Tensor, Tensor]:
+    """W·[xᵢ, xⱼ − xᵢ] = (W₁ − W₂)xᵢ + W₂xⱼ: two products for each particle, none for each edge.
+
+    The third part is for the edge's own features, and may be empty.
+    """
+    for_neighbor = weight[:, before : 2 * before]
+    return weight[:, :before] - for_neighbor, for_neighbor, weight[:, 2 * before :]
 
 
 def _after_first_norm(x: Tensor, stack: Stack) -> Tensor:
