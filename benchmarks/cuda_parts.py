@@ -24,7 +24,7 @@ class Measurement(Reporter):
     def __init__(self, model, device):
         super().__init__()
         self.model, self.device, self.on_gpu = model, device, device == "cuda"
-        self.batch_size = make_tagger(model)[-1]._paper_batch_size if self.on_gpu else 4
+        self.batch_size = make_tagger(model)[-1]._paper.batch_size if self.on_gpu else 4
 
     def setup(self, steps):
         sizes = self.batch_size, steps if self.on_gpu else 2

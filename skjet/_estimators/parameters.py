@@ -15,6 +15,7 @@ from skjet._training import user_callbacks
 from skjet._training.device import on_host, resolve_device
 from skjet._training.net import TaggerNet
 from skjet._training.optimizers import OPTIMIZERS
+from skjet._training.recipe import Recipe
 from skjet._training.schedules import SCHEDULES
 from skjet._training.trainer import Settings
 from skjet._utils.sklearn_private import Interval, StrOptions
@@ -22,6 +23,7 @@ from skjet._utils.validation import POSITIVE_INT
 from skjet.tasks import Task
 
 _FINE_TUNING_SLOWDOWN = 10
+_AUTO = StrOptions({"auto"})
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -29,12 +31,13 @@ class TrainingParameters(BaseEstimator):
     """They are described in :class:`skjet.NetworkEstimator`. Subclasses add the architecture."""
 
     tasks: Mapping[str, Task] | None = None
-    max_epochs: int = 20
+    recipe: str = "tuned"
+    max_epochs: int | str = "auto"
     batch_size: int | str = "auto"
     lr: float | str = "auto"
-    optimizer: str | Callable[..., torch.optim.Optimizer] = "adamw"
-    weight_decay: float = 1e-4
-    schedule: str | Callable[[float], float] = "one_cycle"
+    optimizer: str | Callable[..., torch.optim.Optimizer] = "auto"
+    weight_decay: float | str = "auto"
+    schedule: str | Callable[[float], float] = "auto"
     validation_fraction: float | None = 0.1
     patience: int | None = None
     callbacks: list | None = None
@@ -52,16 +55,18 @@ class TrainingParameters(BaseEstimator):
     _net_class: ClassVar[type[TaggerNet]]
     #: The parameters of the main task, which are no part of the architecture.
     _task_params: ClassVar[tuple[str, ...]] = ()
-    _paper_lr: ClassVar[float] = 1e-3
-    _paper_batch_size: ClassVar[int] = 512
+    #: The network's published recipe, and skjet's own where that did better.
+    _paper: ClassVar[Recipe] = Recipe("adamw", 1e-3, "one_cycle", 20, 512, 1e-4)
+    _tuned: ClassVar[Recipe | None] = None
     _parameter_constraints: ClassVar[dict] = {
         "tasks": [dict, None],
-        "max_epochs": [POSITIVE_INT],
-        "batch_size": [POSITIVE_INT, StrOptions({"auto"})],
-        "lr": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
-        "optimizer": [StrOptions(set(OPTIMIZERS)), callable],
-        "weight_decay": [Interval(Real, 0, None, closed="left")],
-        "schedule": [StrOptions(set(SCHEDULES)), callable],
+        "recipe": [StrOptions({"tuned", "paper"})],
+        "max_epochs": [POSITIVE_INT, _AUTO],
+        "batch_size": [POSITIVE_INT, _AUTO],
+        "lr": [Interval(Real, 0, None, closed="left"), _AUTO],
+        "optimizer": [StrOptions({"auto", *OPTIMIZERS}), callable],
+        "weight_decay": [Interval(Real, 0, None, closed="left"), _AUTO],
+        "schedule": [StrOptions({"auto", *SCHEDULES}), callable],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither"), None],
         "patience": [POSITIVE_INT, None],
         "callbacks": [list, tuple, None],
@@ -121,25 +126,35 @@ class TrainingParameters(BaseEstimator):
         state = super().__getstate__() | {"callbacks": user_callbacks.for_pickle(self.callbacks)}
         return state | {"tasks_": on_host(state["tasks_"])} if "tasks_" in state else state
 
+    def _recipe(self) -> Recipe:
+        """The chosen recipe, under whatever the user has set."""
+        recipe = self._paper if self.recipe == "paper" else self._tuned or self._paper
+        if self.optimizer not in ("auto", recipe.optimizer):  # a tuned rate suits one optimiser
+            recipe = recipe._replace(lr=self._paper.lr, weight_decay=self._paper.weight_decay)
+        if self.pretrained is not None:
+            recipe = recipe._replace(lr=self._paper.lr / _FINE_TUNING_SLOWDOWN)
+        given = {name: getattr(self, name) for name in Recipe._fields}
+        return recipe._replace(**{name: x for name, x in given.items() if x != "auto"})
+
     def _settings(self) -> Settings:
-        slowdown = 1 if self.pretrained is None else _FINE_TUNING_SLOWDOWN
-        lr = self._paper_lr / slowdown if self.lr == "auto" else float(self.lr)
+        recipe = self._recipe()
+        lr, adapts_batch = float(recipe.lr), self.batch_size == "auto" and self.recipe != "paper"
         rates = {}
         if self.pretrained is not None:  # new layers need not be spared
-            fresh = lr * min(self.head_lr_factor, slowdown)
+            fresh = lr * min(self.head_lr_factor, _FINE_TUNING_SLOWDOWN)
             rates = {"output.*": lr * self.head_lr_factor, "heads.*": fresh, "extensions.*": fresh}
         shared = {f.name for f in fields(Settings)} & {f.name for f in fields(TrainingParameters)}
         given = {name: getattr(self, name) for name in shared}
         resolved: dict[str, Any] = {
             "name": type(self).__name__,
             "net_class": self._net_class,
-            "batch_size": None if self.batch_size == "auto" else int(self.batch_size),
-            "max_auto_batch": self._paper_batch_size,
+            "batch_size": None if adapts_batch else int(recipe.batch_size),
+            "max_auto_batch": recipe.batch_size,
             "lr": lr,
             "other_rates": rates,
             "device": resolve_device(self.device),
         }
-        return Settings(**given | resolved)
+        return Settings(**given | recipe._asdict() | resolved)
 
     def _architecture(self) -> dict[str, Any]:
         """The parameters that define the network."""

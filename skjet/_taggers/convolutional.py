@@ -1,17 +1,16 @@
 """P-CNN and ResNeXt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import ClassVar
-
-import torch
 
 from skjet._estimators.classifier import NetworkClassifier
 from skjet._estimators.inputs import Needs
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._fitted.inputs import InputSpec
+from skjet._training.recipe import Recipe
 from skjet._utils.sklearn_private import Interval
 from skjet._utils.validation import POSITIVE_INT, positive_ints
 from skjet.nn.backbone import Backbone
@@ -23,10 +22,6 @@ class _Convolutional(JetNetwork):
     """The recipe that the ParticleNet paper uses for both."""
 
     dropout: float = 0.5
-    max_epochs: int = 30
-    optimizer: str | Callable[..., torch.optim.Optimizer] = "adam"
-    weight_decay: float = 0.0
-    schedule: str | Callable[[float], float] = "steps"
 
     _parameter_constraints: ClassVar[dict] = {
         "channels": ["array-like"],
@@ -43,7 +38,7 @@ class _PCNN(_Convolutional):
     head: int | Sequence[int] = (512,)
 
     _kind: ClassVar[str] = "PCNN"
-    _paper_batch_size: ClassVar[int] = 1024
+    _paper: ClassVar[Recipe] = Recipe("adam", 1e-3, "steps", 30, 1024)
     _parameter_constraints: ClassVar[dict] = {
         "length": [Interval(Integral, 1, 4096, closed="both")]
     }
@@ -91,8 +86,7 @@ class _ResNeXt(_Convolutional):
     stem: int = 64
 
     _kind: ClassVar[str] = "ResNeXt"
-    _paper_lr: ClassVar[float] = 1e-2
-    _paper_batch_size: ClassVar[int] = 256
+    _paper: ClassVar[Recipe] = Recipe("adam", 1e-2, "steps", 30, 256)
     _drops_embedding: ClassVar[bool] = True
     _parameter_constraints: ClassVar[dict] = {
         "units": ["array-like"],

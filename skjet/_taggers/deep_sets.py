@@ -1,16 +1,15 @@
 """Particle and Energy Flow Networks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
-
-import torch
 
 from skjet._estimators.classifier import NetworkClassifier
 from skjet._estimators.inputs import Needs
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._fitted.inputs import InputSpec
+from skjet._training.recipe import Recipe
 from skjet._utils.validation import positive_ints
 from skjet.nn.backbone import Backbone
 from skjet.nn.deep_sets import EnergyFlow, ParticleFlow
@@ -22,12 +21,9 @@ class _PFN(JetNetwork):
     _: KW_ONLY
     head: int | Sequence[int] = (100, 100, 100)
     dropout: float = 0.0
-    optimizer: str | Callable[..., torch.optim.Optimizer] = "adam"
-    weight_decay: float = 0.0
-    schedule: str | Callable[[float], float] = "constant"
 
     _kind: ClassVar[str] = "PFN"
-    _paper_batch_size: ClassVar[int] = 500
+    _paper: ClassVar[Recipe] = Recipe("adam", 1e-3, "constant", 20, 500)
     _parameter_constraints: ClassVar[dict] = {"channels": ["array-like"]}
 
     def _build_backbone(self, spec: InputSpec) -> Backbone:

@@ -1,17 +1,16 @@
 """The Lorentz-equivariant taggers: LorentzNet and L-GATr-slim."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import ClassVar
-
-import torch
 
 from skjet._estimators.classifier import NetworkClassifier
 from skjet._estimators.inputs import Needs
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._fitted.inputs import InputSpec
+from skjet._training.recipe import Recipe
 from skjet._utils.sklearn_private import Interval
 from skjet._utils.validation import POSITIVE_INT
 from skjet.nn.backbone import Backbone
@@ -27,7 +26,6 @@ class _Equivariant(JetNetwork):
 
     reference_vectors: bool = True
 
-    _paper_batch_size: ClassVar[int] = 128
     _parameter_constraints: ClassVar[dict] = {
         "depth": [POSITIVE_INT],
         "reference_vectors": ["boolean"],
@@ -45,12 +43,10 @@ class _LorentzNet(_Equivariant):
     step: float = 0.005
     head: int | Sequence[int] = (72,)
     dropout: float = 0.2
-    max_epochs: int = 35
-    weight_decay: float = 0.01
-    schedule: str | Callable[[float], float] = "cosine_restarts"
 
     _kind: ClassVar[str] = "LorentzNet"
-    _paper_batch_size: ClassVar[int] = 32  # on each of its four GPUs; 128 jets would take 15 GB
+    # The batch is that of each of its four GPUs.
+    _paper: ClassVar[Recipe] = Recipe("adamw", 1e-3, "cosine_restarts", 35, 32, 0.01)
     _parameter_constraints: ClassVar[dict] = {
         "width": [POSITIVE_INT],
         "step": [Interval(Real, 0, None, closed="left")],
@@ -102,12 +98,9 @@ class _LGATrSlim(_Equivariant):
     heads: int = 4
     _: KW_ONLY
     dropout: float = 0.0
-    optimizer: str | Callable[..., torch.optim.Optimizer] = "lion"
-    weight_decay: float = 0.2
-    schedule: str | Callable[[float], float] = "cosine"
 
     _kind: ClassVar[str] = "LGATrSlim"
-    _paper_lr: ClassVar[float] = 3e-4
+    _paper: ClassVar[Recipe] = Recipe("lion", 3e-4, "cosine", 20, 128, 0.2)
     _parameter_constraints: ClassVar[dict] = {
         "vectors": [POSITIVE_INT],
         "scalars": [POSITIVE_INT],

@@ -8,6 +8,7 @@ from skjet._estimators.classifier import NetworkClassifier
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._fitted.inputs import InputSpec
+from skjet._training.recipe import Recipe
 from skjet._utils.validation import POSITIVE_INT, positive_ints
 from skjet.nn.backbone import Backbone
 from skjet.nn.gn2 import GN2
@@ -26,8 +27,7 @@ class _GN2(JetNetwork):
     jet_features: Sequence[str] = ("jet_pt", "jet_eta")
 
     _kind: ClassVar[str] = "GN2"
-    _paper_lr: ClassVar[float] = 5e-4
-    _paper_batch_size: ClassVar[int] = 4000
+    _paper: ClassVar[Recipe] = Recipe("adamw", 5e-4, "one_cycle", 20, 4000, 1e-4)
     _parameter_constraints: ClassVar[dict] = {
         "width": [POSITIVE_INT],
         "depth": [POSITIVE_INT],

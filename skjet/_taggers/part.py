@@ -1,6 +1,6 @@
 """Particle Transformer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar
@@ -14,6 +14,7 @@ from skjet._estimators.inputs import Needs
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._fitted.inputs import InputSpec
+from skjet._training.recipe import Recipe
 from skjet._utils.sklearn_private import Interval, StrOptions
 from skjet._utils.validation import POSITIVE_INT, positive_ints
 from skjet.nn.backbone import Backbone
@@ -38,11 +39,10 @@ class _ParT(JetNetwork):
     norm: str = "layer"
     bias: bool = True
     stochastic_depth: float = 0.0
-    optimizer: str | Callable[..., torch.optim.Optimizer] = "muon"
-    weight_decay: float = 0.01
-    max_epochs: int = 10
 
     _kind: ClassVar[str] = "ParT"
+    _paper: ClassVar[Recipe] = Recipe("ranger", 1e-3, "flat_decay", 20, 512, 0.01)
+    _tuned: ClassVar[Recipe] = Recipe("muon", 1e-3, "one_cycle", 10, 512, 0.01)
     _parameter_constraints: ClassVar[dict] = {
         "width": [POSITIVE_INT],
         "depth": [POSITIVE_INT],

@@ -1,6 +1,6 @@
 """ParticleNet and ParticleNet-Lite."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar
@@ -13,6 +13,7 @@ from skjet._estimators.inputs import Needs
 from skjet._estimators.jets import JetNetwork
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._fitted.inputs import InputSpec
+from skjet._training.recipe import Recipe
 from skjet._utils.limits import MAX_PARTICLES
 from skjet._utils.sklearn_private import Interval
 from skjet._utils.validation import POSITIVE_INT, positive_ints
@@ -30,12 +31,10 @@ class _ParticleNet(JetNetwork):
     embedding: int = 32
     input_norm: bool = True
     pair_features: bool = False
-    optimizer: str | Callable[..., torch.optim.Optimizer] = "muon"
-    max_epochs: int = 10
 
     _kind: ClassVar[str] = "ParticleNet"
-    _paper_lr: ClassVar[float] = 3e-3
-    _paper_batch_size: ClassVar[int] = 384
+    _paper: ClassVar[Recipe] = Recipe("adamw", 3e-3, "one_cycle", 20, 384, 1e-4)
+    _tuned: ClassVar[Recipe] = Recipe("muon", 3e-3, "one_cycle", 10, 384, 1e-4)
     _parameter_constraints: ClassVar[dict] = {
         "k": [Interval(Integral, 1, 4096, closed="left"), "array-like"],
         "channels": ["array-like"],
@@ -140,11 +139,9 @@ class _ParticleNetLite(_ParticleNet):
     channels: Sequence[int | Sequence[int]] = (32, 64)
     _: KW_ONLY
     head: int | Sequence[int] = (128,)
-    optimizer: str | Callable[..., torch.optim.Optimizer] = "adamw"
-    max_epochs: int = 20
 
-    _paper_lr: ClassVar[float] = 5e-3
-    _paper_batch_size: ClassVar[int] = 1024
+    _paper: ClassVar[Recipe] = Recipe("adamw", 5e-3, "one_cycle", 20, 1024, 1e-4)
+    _tuned: ClassVar[Recipe] = Recipe("adamw", 5e-3, "one_cycle", 20, 1024, 1e-4)
 
 
 @dataclass(repr=False, eq=False)

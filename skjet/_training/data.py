@@ -17,6 +17,7 @@ from skjet.nn.packing import to_device
 _PARTICLES_PER_BATCH = {"cpu": 1 << 12}
 _PARTICLES_PER_ACCELERATOR_BATCH = 1 << 16
 _PAIRS_PER_PARTICLE = 2048  # of equal cost, so that huge jets come in small batches
+_FEWEST_IN_SPLIT_BATCH = 4
 
 
 class InputRows(ABC):
@@ -157,13 +158,17 @@ def batch_sizes(n_rows: int, batch_size: int) -> np.ndarray:
     return n_rows // count + (np.arange(count) < n_rows % count)
 
 
-def inference_batches(examples: Examples, device: torch.device) -> Iterator[np.ndarray]:
+def inference_batches(
+    examples: Examples, device: torch.device, at_least: int = 1
+) -> Iterator[np.ndarray]:
     rows = _by_size(examples.inputs, examples.rows)
     budget = _PARTICLES_PER_BATCH.get(device.type, _PARTICLES_PER_ACCELERATOR_BATCH)
     inputs, sizes = examples.inputs, examples.inputs.sizes[rows]
     costs = sizes * inputs.particle_cost + sizes**2 // _PAIRS_PER_PARTICLE + inputs.fixed_cost
-    for chunk in chunk_slices(offsets_from(costs + 1), budget):
-        yield rows[chunk]
+    chunks = list(chunk_slices(offsets_from(costs + 1), budget))
+    for chunk in chunks:
+        parts = min(-(-at_least // len(chunks)), len(rows[chunk]) // _FEWEST_IN_SPLIT_BATCH)
+        yield from np.array_split(rows[chunk], max(parts, 1))
 
 
 def load(

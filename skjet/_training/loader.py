@@ -39,6 +39,8 @@ class Loader:
     training: bool
     #: The processes that share the examples out.
     processes: Processes
+    #: Outside training, batches are split until there are about this many.
+    min_batches: int = 1
 
     def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
         if self.training or (self.examples.targets and self.net.criterion_.compares_jets):
@@ -72,7 +74,8 @@ class Loader:
             self.examples, rows=np.array_split(self.examples.rows, processes.count)[processes.rank]
         )
         for _, examples in own.inputs.in_order(own):
-            yield from self._load(examples, data.inference_batches(examples, device))
+            batches = data.inference_batches(examples, device, self.min_batches)
+            yield from self._load(examples, batches)
 
     def _load(
         self, examples: Examples, batches: Iterator[np.ndarray]

@@ -30,6 +30,7 @@ from skjet._training.step_plan import paired_collections, plan_step
 from skjet.nn.packing import full_precision
 
 SECONDS_BETWEEN_SAVES = 300  # within an epoch over files
+_VALIDATION_BATCHES = 20  # at least, since their scatter is the uncertainty of the loss
 
 
 class StopTraining(Exception):
@@ -241,11 +242,10 @@ class TaggerNet(NeuralNet):
         if training:
             processes.average_statistics(self.module_)
         elif iterator.processes.count > 1:
-            loss = _mean_loss(
-                iterator.processes, [(r["valid_loss"], r["valid_batch_size"]) for r in records]
-            )
+            own = [(record["valid_loss"], record["valid_batch_size"]) for record in records]
             self.history[-1]["batches"] = [
-                {"valid_loss": loss, "valid_batch_size": len(iterator.examples)}
+                {"valid_loss": loss, "valid_batch_size": int(size)}
+                for loss, size in _of_all(iterator.processes, own)
             ]
 
     def _record_losses(self) -> None:
@@ -263,10 +263,11 @@ class TaggerNet(NeuralNet):
                 )
             record[name] = loss
 
-    def loss_on(self, dataset: SkorchDataset) -> float:
+    def losses_on(self, dataset: SkorchDataset) -> list[list[float]]:
+        """Each validation batch's loss and size."""
         batches = self.get_iterator(dataset)
         losses = [(float(self.validation_step(b)["loss"]), len(b[0])) for b in batches]
-        return _mean_loss(batches.processes, losses)
+        return _of_all(batches.processes, losses)
 
     def torch_compile(self, module: Any, name: str) -> Any:
         """skorch would wrap the module and so rename its weights. Calls are compiled instead."""
@@ -280,7 +281,8 @@ class TaggerNet(NeuralNet):
         shared = training or not (
             self._users_callbacks or len(dataset) < 2 * self._processes.count**2
         )
-        return Loader(self, dataset.examples, training, self._processes if shared else Processes())
+        processes = self._processes if shared else Processes()
+        return Loader(self, dataset.examples, training, processes, _VALIDATION_BATCHES)
 
     def infer(self, x: Batch, **fit_params: Any) -> Any:
         return self._run(
@@ -370,7 +372,6 @@ def _main(outputs: Any) -> Tensor:
     return outputs[0] if isinstance(outputs, tuple) else outputs
 
 
-def _mean_loss(processes: Processes, losses: list[tuple[float, int]]) -> float:
-    """From the loss and size of each batch of this process, the mean over all of them."""
-    values, sizes = np.concatenate(processes.gather(losses)).T
-    return float(np.average(values, weights=sizes))
+def _of_all(processes: Processes, losses: list[tuple[float, int]]) -> list[list[float]]:
+    """From the loss and size of each batch of this process, those of all the processes."""
+    return np.concatenate(processes.gather(losses)).tolist()

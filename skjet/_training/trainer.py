@@ -11,7 +11,8 @@ from skorch.history import History
 from tqdm.auto import tqdm
 
 from skjet._training import user_callbacks
-from skjet._training.callbacks import BestEpoch, Progress, Schedule
+from skjet._training.best_epoch import BestEpoch
+from skjet._training.callbacks import Progress, Schedule
 from skjet._training.checkpoint import Checkpoint
 from skjet._training.data import Examples, count_batches
 from skjet._training.distributed import Processes

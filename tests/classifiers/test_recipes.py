@@ -146,3 +146,12 @@ def test_muon_leaves_many_classes_and_features_to_adamw(X):
     tagger.set_params(net__validation_fraction=None).fit(X[:64], np.arange(64) % 16)
     names = dict(tagger[-1].net_.callbacks_)["share"].names_
     assert names == {"backbone.phi.1.weight", "hidden.0.0.weight"}
+
+
+def test_the_papers_recipe_is_one_word_and_gives_way_to_what_is_set(X, y):
+    tagger = make_tagger("part_plain", recipe="paper", max_epochs=2, weight_decay=0.5)
+    net = tagger.fit(X[:100], y[:100])[-1].net_
+    assert type(net.optimizer_).__name__ == "Ranger"
+    assert (net.lr, net.batch_size, net.max_epochs) == (1e-3, 512, 2)
+    assert net.optimizer_.defaults["weight_decay"] == 0.5
+    assert net.history[0, "batches", 0, "lr"] == 1e-3  # flat at first, with no warm-up
