@@ -3,13 +3,12 @@
 Numba's cache follows this file alone: after editing ``simd.py``, touch this one too.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 
+from skjet.nn.ops.cpu.compiling import kernel
 from skjet.nn.ops.cpu.simd import (
     at_least,
     copysign,
@@ -25,16 +24,7 @@ from skjet.nn.ops.cpu.simd import (
 )
 
 
-def _compiled(function: Callable, **options: Any) -> Any:
-    try:
-        return njit(function, cache=True, nogil=True, **options)
-    except RuntimeError:  # no folder for the cache can be written, so each process compiles anew
-        return njit(function, nogil=True, **options)
-
-
-_kernel = partial(_compiled, error_model="numpy")
 _inline = njit(inline="always", error_model="numpy")
-_parallel = partial(_compiled, parallel=True)
 
 
 @_inline
@@ -50,7 +40,7 @@ def _pair(i: int, j: int) -> int:
     return (later * (later + 1) >> 1) + min(i, j)
 
 
-@_kernel
+@kernel
 def attend(thread: int, threads: int, arguments: Any) -> None:
     """Rows of ``qkv`` are (3, head_dim, heads), so each lane of a short vector is one head."""
     qkv, bias, starts, pair_starts, p, seed, width, heads, output, peak, weight_sum = arguments
@@ -90,7 +80,7 @@ def attend(thread: int, threads: int, arguments: Any) -> None:
             store(output, start + b, sum_b * tile(1 / load(weight_sum, start + b, heads), width))
 
 
-@_kernel
+@kernel
 def attend_backward(thread: int, threads: int, arguments: Any) -> None:
     """The weights are recomputed. ``grad_qkv`` and ``grad_bias`` start at zero."""
     qkv, bias, starts, pair_starts, p, seed, width, heads, output, peak, weight_sum = arguments[:11]
@@ -139,7 +129,7 @@ def _gelu(x: Any) -> Any:
     return x * cumulative, cumulative + x * density
 
 
-@_kernel
+@kernel
 def gelu_dropout_norm(thread: int, threads: int, arguments: Any) -> None:
     x, weight, bias, eps, p, seed, length, output, mean, inverse_std = arguments
     parts, size = x.shape[1] // length.itemsize, x.shape[1]
@@ -162,7 +152,7 @@ def gelu_dropout_norm(thread: int, threads: int, arguments: Any) -> None:
             )
 
 
-@_kernel
+@kernel
 def gelu_dropout_norm_backward(thread: int, threads: int, arguments: Any) -> None:
     """``grad_affine`` is (threads, 2, channels) and starts at zero.
 
@@ -209,7 +199,7 @@ def _silu(x: Any) -> Any:
     return x * sigmoid, sigmoid * (1 + x * (1 - sigmoid))
 
 
-@_kernel
+@kernel
 def gate_dropout(thread: int, threads: int, arguments: Any) -> None:
     gates, values, p, seed, length, output = arguments
     parts = gates.size // length.itemsize
@@ -218,7 +208,7 @@ def gate_dropout(thread: int, threads: int, arguments: Any) -> None:
         store(output, at, h * _kept(seed, at, p, length) if p else h)
 
 
-@_kernel
+@kernel
 def gate_dropout_backward(thread: int, threads: int, arguments: Any) -> None:
     """``grad_output`` is overwritten with the forward pass's output."""
     gates, values, p, seed, length, grad_output, grad_gates, grad_values = arguments
@@ -232,7 +222,7 @@ def gate_dropout_backward(thread: int, threads: int, arguments: Any) -> None:
         store(grad_output, at, gate * value * kept)
 
 
-@_kernel
+@kernel
 def rms_norm(thread: int, threads: int, arguments: Any) -> None:
     x, weight, eps, length, output, inverse_rms = arguments
     parts, size = x.shape[1] // length.itemsize, x.shape[1]
@@ -246,7 +236,7 @@ def rms_norm(thread: int, threads: int, arguments: Any) -> None:
             store(output, first + part, unit * load(weight, part, length))
 
 
-@_kernel
+@kernel
 def rms_norm_backward(thread: int, threads: int, arguments: Any) -> None:
     """``grad_weights`` is (threads, channels) and starts at zero."""
     x, weight, inverse_rms, length, grad_output, grad_x, grad_weights = arguments
@@ -263,7 +253,7 @@ def rms_norm_backward(thread: int, threads: int, arguments: Any) -> None:
             store(grad_x, first + part, (grad - load(x, first + part, length) * tilt) * scale)
 
 
-@_kernel
+@kernel
 def scale_gelu(thread: int, threads: int, arguments: Any) -> None:
     """GELU(z·scale + shift) into ``output``, and its slope into ``slopes`` unless that is empty."""
     z, scale, shift, length, output, slopes = arguments
@@ -279,84 +269,9 @@ def scale_gelu(thread: int, threads: int, arguments: Any) -> None:
                 store(slopes, at, slope)
 
 
-@_kernel
+@kernel
 def drop(thread: int, threads: int, arguments: Any) -> None:
     x, p, seed, length, output = arguments
     parts = x.size // length.itemsize
     for at in range(parts * thread // threads, parts * (thread + 1) // threads):
         store(output, at, load(x, at, length) * _kept(seed, at, p, length))
-
-
-# Numba can neither cache a closure over a kernel nor take one as an argument, hence one each.
-@_parallel
-def _all_attend(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        attend(thread, threads, arguments)
-
-
-@_parallel
-def _all_attend_backward(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        attend_backward(thread, threads, arguments)
-
-
-@_parallel
-def _all_gelu_dropout_norm(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        gelu_dropout_norm(thread, threads, arguments)
-
-
-@_parallel
-def _all_gelu_dropout_norm_backward(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        gelu_dropout_norm_backward(thread, threads, arguments)
-
-
-@_parallel
-def _all_scale_gelu(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        scale_gelu(thread, threads, arguments)
-
-
-@_parallel
-def _all_drop(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        drop(thread, threads, arguments)
-
-
-@_parallel
-def _all_gate_dropout(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        gate_dropout(thread, threads, arguments)
-
-
-@_parallel
-def _all_gate_dropout_backward(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        gate_dropout_backward(thread, threads, arguments)
-
-
-@_parallel
-def _all_rms_norm(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        rms_norm(thread, threads, arguments)
-
-
-@_parallel
-def _all_rms_norm_backward(threads: int, arguments: Any) -> None:
-    for thread in prange(threads):
-        rms_norm_backward(thread, threads, arguments)
-
-
-ON_ALL_THREADS = {
-    gate_dropout: _all_gate_dropout,
-    gate_dropout_backward: _all_gate_dropout_backward,
-    rms_norm: _all_rms_norm,
-    rms_norm_backward: _all_rms_norm_backward,
-    drop: _all_drop,
-    attend: _all_attend,
-    attend_backward: _all_attend_backward,
-    gelu_dropout_norm: _all_gelu_dropout_norm,
-    gelu_dropout_norm_backward: _all_gelu_dropout_norm_backward,
-    scale_gelu: _all_scale_gelu,
-}

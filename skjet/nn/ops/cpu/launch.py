@@ -5,6 +5,8 @@ Numba is imported on first use. It compiles each kernel once, in a few seconds, 
 
 import math
 import threading
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,10 @@ from torch import Tensor
 _THREAD_POOL = threading.Lock()
 #: In place of an array that a kernel may do without.
 ABSENT = torch.empty(0, 1, dtype=torch.float32, device="cpu")
+#: Floats that a thread needs for a matrix product.
+SCRATCH = 80 << 10
+_VALUES_PER_THREAD = 1 << 15
+_own = threading.local()
 
 
 def thread_count() -> int:
@@ -37,21 +43,56 @@ def dropout_seed(p: float) -> int:
     return int(torch.randint(1 << 32, ())) if p else 0
 
 
+def threads_for(values: int) -> int:
+    """As many as pay for being woken, for a pass over this many values."""
+    return max(1, min(thread_count(), values // _VALUES_PER_THREAD))
+
+
+def address(x: Tensor) -> int:
+    """Counted in floats. It does not keep ``x`` alive."""
+    if x.dtype != torch.float32 or not x.is_cpu:
+        raise RuntimeError(f"Expected float32 on the CPU, but got {x.dtype} on {x.device}.")
+    return x.data_ptr() >> 2
+
+
+def scratch(threads: int) -> int:
+    """The address of ``SCRATCH`` floats for each of the calling thread's helpers."""
+    if getattr(_own, "threads", 0) < threads:
+        _own.scratch = torch.empty(threads, SCRATCH, dtype=torch.float32, device="cpu")
+        _own.threads = threads
+    return address(_own.scratch)
+
+
 def run(name: str, *arguments: Any, threads: int | None = None) -> None:
-    """The kernel of that name, which checks no bounds: tensors must be contiguous."""
+    """The kernel ``"module.name"`` on arrays. It checks no bounds: tensors must be contiguous."""
+    arrays = tuple(x.detach().numpy() if isinstance(x, Tensor) else x for x in arguments)
+    _launch(name, arrays, threads or thread_count())
+
+
+def call(name: str, *arguments: Any, threads: int) -> None:
+    """The kernel ``"module.name"`` on addresses, with 0 for None. Results must be contiguous."""
+    held = [x.contiguous() if isinstance(x, Tensor) else 0 if x is None else x for x in arguments]
+    _launch(name, tuple([address(x) if isinstance(x, Tensor) else x for x in held]), threads)
+
+
+@cache
+def _kernel(name: str) -> Any:
+    module, _, function = name.rpartition(".")
+    return getattr(import_module(f"{__package__}.{module or 'kernels'}"), function)
+
+
+def _launch(name: str, arguments: tuple, threads: int) -> None:
+    if threads == 1:
+        _kernel(name)(0, 1, arguments)
+        return
     import numba
 
-    from skjet.nn.ops.cpu import kernels
+    from skjet.nn.ops.cpu.compiling import on_all_threads
 
-    kernel, threads = getattr(kernels, name), threads or thread_count()
-    arrays = tuple(x.detach().numpy() if isinstance(x, Tensor) else x for x in arguments)
-    if threads == 1:
-        kernel(0, 1, arrays)
-        return
     with _THREAD_POOL:
         for_torch, for_numba = torch.get_num_threads(), numba.get_num_threads()
         numba.set_num_threads(threads)
-        kernels.ON_ALL_THREADS[kernel](threads, arrays)
+        on_all_threads(_kernel(name))(threads, arguments)
         numba.set_num_threads(for_numba)
         if torch.get_num_threads() != for_torch:  # the two share OpenMP's setting
             torch.set_num_threads(for_torch)

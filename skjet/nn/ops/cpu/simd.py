@@ -146,20 +146,23 @@ def exp(_: Any, v: Any) -> Any:
     return v(v), code
 
 
+def _uniform(builder: Any, first: Any, n: int) -> Any:
+    x = _repeat(builder, builder.trunc(first, _INT), n)
+    x = builder.add(x, _constant(list(range(n)), n, _INT))
+    for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's finaliser
+        x = builder.xor(x, builder.lshr(x, _constant(shift, n, _INT)))
+        x = builder.mul(x, _constant(multiplier, n, _INT))
+    top = builder.sitofp(builder.lshr(x, _constant(8, n, _INT)), ir.VectorType(_FLOAT, n))
+    return builder.fmul(top, _constant(2.0**-24, n))
+
+
 @intrinsic
 def uniform(_: Any, seed: Any, index: Any, length: Any) -> Any:
     """Vector number ``index`` of a random stream in [0, 1), hashed so that it can be replayed."""
     n = length.dtype.count
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.trunc(builder.mul(args[1], args[1].type(n)), _INT)
-        x = builder.add(_repeat(builder, first, n), _constant(list(range(n)), n, _INT))
-        x = builder.add(x, _repeat(builder, builder.trunc(args[0], _INT), n))
-        for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's finaliser
-            x = builder.xor(x, builder.lshr(x, _constant(shift, n, _INT)))
-            x = builder.mul(x, _constant(multiplier, n, _INT))
-        top = builder.sitofp(builder.lshr(x, _constant(8, n, _INT)), ir.VectorType(_FLOAT, n))
-        return builder.fmul(top, _constant(2.0**-24, n))
+        return _uniform(builder, builder.add(args[0], builder.mul(args[1], args[1].type(n))), n)
 
     return Vector(n)(types.intp, types.intp, length), code
 
