@@ -8,8 +8,11 @@ from typing import Any
 import torch
 
 from skjet._utils import torch_private
+from skjet.nn.ops.cpu import products
+from skjet.nn.ops.cpu.matmul import routes_apply
 
 _MIN_MUON_WIDTH = 16  # the default recipes were tuned with narrower matrices left to AdamW
+_QUINTIC, _NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 5
 
 
 class Ranger(torch.optim.RAdam):
@@ -114,12 +117,15 @@ def takes_rates_as_tensors(optimizer: torch.optim.Optimizer) -> bool:
 
 def _orthogonalize(x: torch.Tensor) -> torch.Tensor:
     """Five Newton–Schulz steps bring the singular values of each matrix near one."""
+    if routes_apply(x):
+        return products.orthogonalize(x, _QUINTIC, _NEWTON_SCHULZ_STEPS)
     if x.shape[1] > x.shape[2]:
         return _orthogonalize(x.mT).mT.contiguous()
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(5):
+    a, b, c = _QUINTIC
+    for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = x @ x.mT
-        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), x, beta=a)
     return x
 
 

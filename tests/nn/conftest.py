@@ -11,3 +11,12 @@ def kernel_device(request):
     if request.param == "cpu" and torch.cuda.is_available():
         pytest.skip("a process either compiles the kernels or interprets them")
     return request.param
+
+
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    torch.manual_seed(0)
+    yield
+    torch.set_num_threads(before)

@@ -13,14 +13,7 @@ from skjet.nn.ops.cpu import attention, dense, tiled
 from skjet.nn.packing import Packing
 from tests.helpers import batch_of, module_of, randomize, truncated
 
-
-@pytest.fixture(params=[1, 2], autouse=True)
-def threads(request):
-    before = torch.get_num_threads()
-    torch.set_num_threads(request.param)
-    torch.manual_seed(0)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("threads")
 
 
 def assert_all_close(found, expected, tolerance):

@@ -18,7 +18,7 @@ inlined = register_jitable(forceinline=True, **_OPTIONS)
 
 
 def kernel(function: Callable[[int, int, Any], None]) -> Any:
-    """``function(thread, threads, arguments)`` does one thread's share of the work."""
+    """``function(thread, threads, arguments)`` does a thread's share. The arguments are flat."""
     return compiled(function, error_model="numpy")
 
 

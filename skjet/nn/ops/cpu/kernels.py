@@ -15,6 +15,7 @@ from skjet.nn.ops.cpu.simd import (
     exp,
     fold,
     full,
+    gelu,
     load,
     maximum,
     store,
@@ -22,7 +23,6 @@ from skjet.nn.ops.cpu.simd import (
     total,
     uniform,
 )
-
 
 _inline = njit(inline="always", error_model="numpy")
 
@@ -118,17 +118,6 @@ def attend_backward(thread: int, threads: int, arguments: Any) -> None:
             store(grad_qkv, 3 * row, grad_q)
 
 
-@_inline
-def _gelu(x: Any) -> Any:
-    """x·Φ(x) and its slope, with Φ to 1e-7 from Abramowitz and Stegun 26.2.17."""
-    t, density = 1 / (1 + 0.2316419 * copysign(x, 1)), 0.3989422804 * exp(-0.5 * x * x)
-    series = 0.319381530 + t * (
-        -0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))
-    )
-    cumulative = 0.5 + copysign(0.5 - density * t * series, x)
-    return x * cumulative, cumulative + x * density
-
-
 @kernel
 def gelu_dropout_norm(thread: int, threads: int, arguments: Any) -> None:
     x, weight, bias, eps, p, seed, length, output, mean, inverse_std = arguments
@@ -136,7 +125,7 @@ def gelu_dropout_norm(thread: int, threads: int, arguments: Any) -> None:
     for row in range(len(x) * thread // threads, len(x) * (thread + 1) // threads):
         first, sums, squares = row * parts, full(0, length), full(0, length)
         for at in range(first, first + parts):
-            h = _gelu(load(x, at, length))[0]
+            h = gelu(load(x, at, length))[0]
             h = h * _kept(seed, at, p, length) if p else h
             store(output, at, h)
             sums += h
@@ -168,7 +157,7 @@ def gelu_dropout_norm_backward(thread: int, threads: int, arguments: Any) -> Non
         first, centre, scale = row * parts, mean[row], inverse_std[row]
         sums, products = full(0, length), full(0, length)
         for part in range(parts):
-            h, slope = _gelu(load(x, first + part, length))
+            h, slope = gelu(load(x, first + part, length))
             kept = _kept(seed, first + part, p, length) if p else full(1, length)
             unit, grad = (h * kept - centre) * scale, load(grad_output, first + part, length)
             store(units, part, unit)
@@ -261,7 +250,7 @@ def scale_gelu(thread: int, threads: int, arguments: Any) -> None:
     for row in range(len(z) * thread // threads, len(z) * (thread + 1) // threads):
         for part in range(parts):
             at = row * parts + part
-            h, slope = _gelu(
+            h, slope = gelu(
                 load(z, at, length) * load(scale, part, length) + load(shift, part, length)
             )
             store(output, at, h)

@@ -19,6 +19,7 @@ _THREAD_POOL = threading.Lock()
 ABSENT = torch.empty(0, 1, dtype=torch.float32, device="cpu")
 #: Floats that a thread needs for a matrix product.
 SCRATCH = 80 << 10
+PANEL_DEPTH = 128
 _VALUES_PER_THREAD = 1 << 15
 _own = threading.local()
 
@@ -61,6 +62,11 @@ def scratch(threads: int) -> int:
         _own.scratch = torch.empty(threads, SCRATCH, dtype=torch.float32, device="cpu")
         _own.threads = threads
     return address(_own.scratch)
+
+
+def packed_size(depth: int, columns: int) -> int:
+    """The floats that ``product_kernels.packed`` needs."""
+    return (depth + -depth % PANEL_DEPTH) * (columns + -columns % 16)
 
 
 def run(name: str, *arguments: Any, threads: int | None = None) -> None:

@@ -28,7 +28,7 @@ def orthogonalize(thread: int, threads: int, arguments: Any) -> None:
 
     An oblong X is multiplied just once, by the product of all F, since G ← F·G·F.
     """
-    matrices, count, rows, columns, (a, b, c), steps, work, work_size, scratch = arguments
+    matrices, count, rows, columns, a, b, c, steps, work, work_size, scratch = arguments
     n, length, size = min(rows, columns), max(rows, columns), rows * columns
     square, scratch, own = (n, n, n), scratch + thread * SCRATCH, work + thread * work_size
     down, across = (columns, 1) if rows <= columns else (1, columns)

@@ -52,7 +52,10 @@ def emit_read(builder: Any, address: Any, count: Any = None) -> Any:
         return builder.load(pointer, align=4, typ=VECTOR)
     # Without AVX-512 a mask is slow, so only a partial vector gets one.
     result = cgutils.alloca_once(builder, VECTOR)
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (whole, part):
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (
+        whole,
+        part,
+    ):
         with whole:
             builder.store(emit_read(builder, address), result)
         with part:
@@ -67,7 +70,10 @@ def emit_write(builder: Any, address: Any, v: Any, count: Any = None) -> None:
     if count is None:
         builder.store(v, pointer, align=4)
         return
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (whole, part):
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (
+        whole,
+        part,
+    ):
         with whole:
             emit_write(builder, address, v)
         with part:

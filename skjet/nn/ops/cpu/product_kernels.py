@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from skjet.nn.ops.cpu import native
 from skjet.nn.ops.cpu.compiling import inlined, kernel, share, subroutine
-from skjet.nn.ops.cpu.launch import SCRATCH
+from skjet.nn.ops.cpu.launch import PANEL_DEPTH, SCRATCH
 from skjet.nn.ops.cpu.native import LANES, paired, read, splat, transpose_square, write
 from skjet.nn.ops.cpu.simd import _call, _constant, _larger, _repeat
 
@@ -21,7 +21,7 @@ Matrix = tuple[int, int, int]
 _ROWS = 6
 _VECTORS = 4 if LANES == 16 else 2  # with the rows, three quarters of the registers
 PANEL = _VECTORS * LANES
-_DEPTH, _BLOCK_ROWS, _BLOCK_COLUMNS = 128, 96, 512
+_DEPTH, _BLOCK_ROWS, _BLOCK_COLUMNS = PANEL_DEPTH, 96, 512
 _PACKED = _DEPTH * _BLOCK_COLUMNS
 assert _PACKED + _DEPTH * _BLOCK_ROWS <= SCRATCH
 
@@ -164,12 +164,29 @@ def _from(matrix: Matrix, row: int, column: int) -> Matrix:
 
 
 @subroutine
+def _pack_panels(b: Matrix, depth: int, columns: int, target: int, half: int) -> None:
+    for j in range(0, columns, PANEL):
+        width, n = min(PANEL, columns - j), (depth + half) >> half
+        pack(_from(b, 0, j), depth, width, target + j * _DEPTH, padded(width), n)
+
+
+@subroutine
+def packed(b: Matrix, depth: int, columns: int, target: int, half: int) -> Matrix:
+    """``b`` for many calls of :func:`multiply`, in ``launch.packed_size`` floats at ``target``."""
+    for k in range(0, depth, _DEPTH << half):
+        place = target + (k >> half) * padded(columns)
+        _pack_panels(_from(b, k, 0), min(_DEPTH << half, depth - k), columns, place, half)
+    return target, 0, 0
+
+
+@subroutine
 def multiply(
     a: Matrix, b: Matrix, c: Any, start: Any, shape: Any, scratch: int, half: int, relu: int
 ) -> None:
     """:func:`times_panel` for any ``shape``, which is ``(rows, columns, depth)``, none of them 0.
 
-    With ``half``, the operands are rounded to bfloat16; the sums are not.
+    With ``half``, the operands are rounded to bfloat16; the sums are not. That needs
+    ``HAS_BFLOAT16``. ``scratch`` is the thread's part of ``launch.scratch``.
     """
     rows, columns, depth = shape
     for left in range(0, columns, _BLOCK_COLUMNS):
@@ -177,20 +194,24 @@ def multiply(
         for k in range(0, depth, _DEPTH << half):
             deep = min(_DEPTH << half, depth - k)
             n, last = (deep + half) >> half, k + deep == depth
-            for j in range(left, right, PANEL):
-                width = min(PANEL, right - j)
-                pack(_from(b, k, j), deep, width, scratch + (j - left) * _DEPTH, padded(width), n)
+            if b[1] or b[2]:
+                _pack_panels(_from(b, k, left), deep, right - left, scratch, half)
+                panels = scratch - left * _DEPTH
+            else:
+                panels = b[0] + (k >> half) * padded(columns)
             so_far, step = c if k else start
             for i in range(0, rows, _BLOCK_ROWS):
                 height = min(_BLOCK_ROWS, rows - i)
                 block = _left_block(_from(a, i, k), height, deep, n, scratch + _PACKED)
                 for j in range(left, right, PANEL):
                     width = min(PANEL, right - j)
-                    panel = scratch + (j - left) * _DEPTH, padded(width)
+                    panel = panels + j * _DEPTH, padded(width)
                     target = c[0] + i * c[1] + j, c[1]
                     before = so_far + i * step + j if so_far else 0, step
                     if n < deep:
-                        _half_tiles((*block, *panel, *target, *before, height, width, n, relu * last))
+                        _half_tiles(
+                            (*block, *panel, *target, *before, height, width, n, relu * last)
+                        )
                     else:
                         times_panel(block, panel, target, before, height, width, n, relu * last)
 
@@ -198,7 +219,8 @@ def multiply(
 @kernel
 def product(thread: int, threads: int, arguments: Any) -> None:
     """Threads share the rows or, ``by_depth``, give each a part of the sum in its own result."""
-    a, b, c, bias, rows, columns, depth, scratch, half, relu, by_depth = arguments
+    a, b = arguments[:3], arguments[3:6]
+    c, bias, rows, columns, depth, scratch, half, relu, by_depth = arguments[6:]
     if by_depth:
         first, end = share(depth, thread, threads)
         a, b, depth = _from(a, 0, first), _from(b, first, 0), end - first

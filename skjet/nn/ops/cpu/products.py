@@ -29,7 +29,7 @@ def multiply(
     threads = max(1, min(threads, (depth if by_depth else rows) // _MIN_SHARE))
     by_depth = by_depth and threads > 1
     result = a.new_empty((threads, rows, columns) if by_depth else (rows, columns))
-    operands = [(launch.address(x), *x.stride()) for x in (a, b)]
+    operands = launch.address(a), *a.stride(), launch.address(b), *b.stride()
     options = launch.scratch(threads), int(half and HAS_BFLOAT16), int(relu), by_depth
     arguments = *operands, result, bias, rows, columns, depth, *options
     launch.call("product_kernels.product", *arguments, threads=threads)
@@ -41,6 +41,6 @@ def orthogonalize(x: Tensor, coefficients: tuple[float, float, float], steps: in
     x = x.clone(memory_format=torch.contiguous_format)
     threads = min(launch.threads_for(x.numel() * min(x.shape[1:]) // 4), len(x))
     work = x.new_empty(threads, x[0].numel() + 4 * min(x.shape[1:]) ** 2)
-    arguments = x, *x.shape, coefficients, steps, work, work.shape[1], launch.scratch(threads)
+    arguments = x, *x.shape, *coefficients, steps, work, work.shape[1], launch.scratch(threads)
     launch.call("muon_kernels.orthogonalize", *arguments, threads=threads)
     return x

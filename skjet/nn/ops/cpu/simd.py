@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from skjet.nn.ops.cpu.compiling import inlined
+
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FUSE = ("contract",)
 
@@ -199,3 +201,14 @@ maximum = _binary(_larger)
 copysign = _binary(lambda builder, a, b: _call(builder, "copysign", a, b))
 #: 1 where a ≥ b, otherwise 0.
 at_least = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), a.type))
+
+
+@inlined
+def gelu(x: Any) -> Any:
+    """x·Φ(x) and its slope, with Φ to 1e-7 from Abramowitz and Stegun 26.2.17."""
+    t, density = 1 / (1 + 0.2316419 * copysign(x, 1)), 0.3989422804 * exp(-0.5 * x * x)
+    series = 0.319381530 + t * (
+        -0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))
+    )
+    cumulative = 0.5 + copysign(0.5 - density * t * series, x)
+    return x * cumulative, cumulative + x * density
