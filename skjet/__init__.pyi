@@ -19,6 +19,7 @@ from ._jets.variables import jet_variable as jet_variable
 from ._model_file import load as load
 from ._model_file import save as save
 from ._training.net import StopTraining as StopTraining
+from .classifiers import ABCNetClassifier as ABCNetClassifier
 from .classifiers import EFNClassifier as EFNClassifier
 from .classifiers import GN2Classifier as GN2Classifier
 from .classifiers import LGATrSlimClassifier as LGATrSlimClassifier
@@ -28,6 +29,7 @@ from .classifiers import ParTClassifier as ParTClassifier
 from .classifiers import ParticleNetClassifier as ParticleNetClassifier
 from .classifiers import ParticleNetLiteClassifier as ParticleNetLiteClassifier
 from .classifiers import PCNNClassifier as PCNNClassifier
+from .classifiers import PCTClassifier as PCTClassifier
 from .classifiers import PFNClassifier as PFNClassifier
 from .classifiers import ResNeXtClassifier as ResNeXtClassifier
 from .meta import DDTClassifier as DDTClassifier
@@ -40,6 +42,7 @@ from .preprocessing import JetConstituentFeaturizer as JetConstituentFeaturizer
 from .preprocessing import JetImager as JetImager
 from .preprocessing import JetObservables as JetObservables
 from .preprocessing import PairwiseInteractionEncoder as PairwiseInteractionEncoder
+from .regressors import ABCNetRegressor as ABCNetRegressor
 from .regressors import EFNRegressor as EFNRegressor
 from .regressors import GN2Regressor as GN2Regressor
 from .regressors import LGATrSlimRegressor as LGATrSlimRegressor
@@ -49,6 +52,7 @@ from .regressors import ParticleNetLiteRegressor as ParticleNetLiteRegressor
 from .regressors import ParticleNetRegressor as ParticleNetRegressor
 from .regressors import ParTRegressor as ParTRegressor
 from .regressors import PCNNRegressor as PCNNRegressor
+from .regressors import PCTRegressor as PCTRegressor
 from .regressors import PFNRegressor as PFNRegressor
 from .regressors import ResNeXtRegressor as ResNeXtRegressor
 

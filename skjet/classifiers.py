@@ -8,8 +8,10 @@ from skjet._taggers.gn2 import GN2Classifier
 from skjet._taggers.module import ModuleClassifier
 from skjet._taggers.part import ParTClassifier
 from skjet._taggers.particlenet import ParticleNetClassifier, ParticleNetLiteClassifier
+from skjet._taggers.point_clouds import ABCNetClassifier, PCTClassifier
 
 __all__ = [
+    "ABCNetClassifier",
     "EFNClassifier",
     "GN2Classifier",
     "LGATrSlimClassifier",
@@ -17,6 +19,7 @@ __all__ = [
     "ModuleClassifier",
     "NetworkClassifier",
     "PCNNClassifier",
+    "PCTClassifier",
     "PFNClassifier",
     "ParTClassifier",
     "ParticleNetClassifier",

@@ -8,8 +8,10 @@ from skjet._taggers.gn2 import GN2Regressor
 from skjet._taggers.module import ModuleRegressor
 from skjet._taggers.part import ParTRegressor
 from skjet._taggers.particlenet import ParticleNetLiteRegressor, ParticleNetRegressor
+from skjet._taggers.point_clouds import ABCNetRegressor, PCTRegressor
 
 __all__ = [
+    "ABCNetRegressor",
     "EFNRegressor",
     "GN2Regressor",
     "LGATrSlimRegressor",
@@ -17,6 +19,7 @@ __all__ = [
     "ModuleRegressor",
     "NetworkRegressor",
     "PCNNRegressor",
+    "PCTRegressor",
     "PFNRegressor",
     "ParTRegressor",
     "ParticleNetLiteRegressor",

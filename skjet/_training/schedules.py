@@ -20,6 +20,11 @@ def steps(progress: float) -> float:
     return 0.1 ** int(3 * progress)
 
 
+def staircase(progress: float) -> float:
+    """For PCT and ABCNet: multiplied by 0.7 after each tenth."""
+    return 0.7 ** int(10 * progress)
+
+
 def cosine(progress: float) -> float:
     return float(0.5 + 0.5 * np.cos(np.pi * progress))
 
@@ -41,6 +46,7 @@ SCHEDULES: dict[str, Callable[[float], float] | None] = {
     "one_cycle": one_cycle,
     "flat_decay": flat_decay,
     "steps": steps,
+    "staircase": staircase,
     "cosine": cosine,
     "cosine_restarts": cosine_restarts,
     "constant": None,

@@ -13,20 +13,22 @@ class EdgeConv(nn.Module):
     """Linear-BN-ReLU layers on ``[xᵢ, xⱼ − xᵢ]``, averaged over neighbours j, and a shortcut.
 
     With ``edge_channels``, the first layer also gets that many features of each edge, normalised.
+    With ``shortcut=False``, the result is just the average.
     """
 
-    def __init__(self, in_channels: int, widths: Sequence[int], edge_channels: int = 0) -> None:
+    def __init__(
+        self, in_channels: int, widths: Sequence[int], edge_channels: int = 0, shortcut: bool = True
+    ) -> None:
         super().__init__()
         # A linear layer and a norm follow, so a scale and a shift would add nothing.
         self.edge_norm = BatchNorm(edge_channels, affine=False) if edge_channels else None
         sizes = pairwise([2 * in_channels + edge_channels, *widths])
         self.linears = nn.ModuleList(Linear(*size, bias=False) for size in sizes)
         self.norms = nn.ModuleList(BatchNorm(width) for width in widths)
-        self.shortcut = (
-            nn.Identity()
-            if in_channels == widths[-1]
-            else nn.Sequential(Linear(in_channels, widths[-1], bias=False), BatchNorm(widths[-1]))
-        )
+        self.shortcut: nn.Module | None = nn.Identity() if shortcut else None
+        if shortcut and in_channels != widths[-1]:
+            projection = Linear(in_channels, widths[-1], bias=False)
+            self.shortcut = nn.Sequential(projection, BatchNorm(widths[-1]))
 
     def forward(self, x: Tensor, neighbors: Tensor, edges: Tensor | None = None) -> Tensor:
         """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``.
@@ -40,4 +42,4 @@ class EdgeConv(nn.Module):
         first, *rest = self.linears
         stack = ops.Stack(rest, list(self.norms), ["relu"] * len(self.norms))
         messages = ops.edge_messages(x, neighbors, first.get_parameter("weight"), stack, edges)
-        return (messages + self.shortcut(x)).relu()
+        return messages if self.shortcut is None else (messages + self.shortcut(x)).relu()

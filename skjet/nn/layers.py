@@ -90,3 +90,8 @@ class BatchNorm(nn.Module):
         """The scale and shift that this layer applies at inference."""
         scale = self.weight * torch.rsqrt(self.running_var + self.eps)
         return scale, self.bias - self.running_mean * scale
+
+
+def normalized_layer(before: int, after: int) -> nn.Sequential:
+    """Linear, batch norm and ReLU."""
+    return nn.Sequential(Linear(before, after, bias=False), BatchNorm(after), nn.ReLU(True))

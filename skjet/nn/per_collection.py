@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from torch import Tensor, nn
 
 from skjet.nn.batch import CollectionBatch, JetBatch
+from skjet.nn.layers import BatchNorm, Linear
 
 #: The number of features of the one collection, or of each by name, in the batch's order.
 FeatureCounts = int | Mapping[str, int]
@@ -52,6 +53,19 @@ def one_or_each(n_features: FeatureCounts, build: Callable[[int], nn.Module]) ->
     """The bare module for one collection, so that its weights' names have no index."""
     counts = list(by_collection(n_features).values())
     return build(counts[0]) if len(counts) == 1 else PerCollection(n_features, build)
+
+
+def linear_embedding(n_features: FeatureCounts, width: int) -> nn.Module:
+    """A batch norm and a linear layer for each collection, for :func:`embed_features`."""
+    return one_or_each(
+        n_features, lambda n: nn.Sequential(BatchNorm(n), Linear(n, width, bias=False))
+    )
+
+
+def embedding_if_several(n_features: FeatureCounts, width: int = 32) -> tuple[nn.Module, int]:
+    """One collection's features as they are, or :func:`linear_embedding`; and their width."""
+    first, *others = by_collection(n_features).values()
+    return (linear_embedding(n_features, width), width) if others else (nn.Identity(), first)
 
 
 def paired(module: nn.Module, batch: JetBatch) -> Iterator[tuple[nn.Module, CollectionBatch]]:

@@ -49,6 +49,11 @@ TAGGERS = {
         PAIRS,
         ("net", skjet.ParticleNetClassifier(3, ((8, 8), (8,)), head=8, pair_features=True)),
     ],
+    "pct": [FEATURES, ("net", skjet.PCTClassifier(4, (16, 8), 1, 16, head=16, dropout=0.1))],
+    "abcnet": [
+        FEATURES,
+        ("net", skjet.ABCNetClassifier(4, (8, 4), (1, 2), 16, head=16, dropout=0.1)),
+    ],
     "part": [FEATURES, PAIRS, ("net", skjet.ParTClassifier(16, 2, 2, (8, 8)))],
     "part_plain": [FEATURES, ("net", skjet.ParTClassifier(16, 1, 2, None, class_depth=1))],
     "part_swiglu": [

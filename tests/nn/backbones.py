@@ -3,6 +3,7 @@
 import torch
 
 from skjet.nn import CollectionBatch, JetBatch, Packing, PairEmbedding
+from skjet.nn.abcnet import ABCNet
 from skjet.nn.convolutional import SequenceCNN
 from skjet.nn.deep_sets import EnergyFlow, ParticleFlow
 from skjet.nn.gn2 import GN2
@@ -11,6 +12,7 @@ from skjet.nn.lorentznet import LorentzNet
 from skjet.nn.padded import PaddedPacking
 from skjet.nn.part import ParticleTransformer
 from skjet.nn.particlenet import ParticleNet
+from skjet.nn.pct import PointCloudTransformer
 from skjet.physics import P4
 from skjet.physics.pairs import PAIR_SETS
 from tests.helpers import randomize
@@ -20,6 +22,8 @@ PAIR_FORMULAS = dict.fromkeys(PAIR_SETS["pp"])
 BACKBONES = {
     "particlenet": lambda n: ParticleNet(n, [3, 3], [[8, 8], [16]], fusion=True),
     "particlenet_pairs": lambda n: ParticleNet(n, [3, 2], [[8, 8], [8]], n_pair_features=4),
+    "pct": lambda n: PointCloudTransformer(n, 3, [8, 8], 1, 16),
+    "abcnet": lambda n: ABCNet(n, 2, 3, [1, 2], [4, 4], 16),
     "part": lambda n: ParticleTransformer(n, [16], PairEmbedding(4, [32, 2]), 2, 1, 2, 0.0),
     "part_plain": lambda n: ParticleTransformer(n, [16], None, 1, 1, 2, 0.0),
     "pfn": lambda n: ParticleFlow(n, [8, 16]),

@@ -177,6 +177,11 @@ def class_attention(jets):
     return ops.class_attention(*arguments, jets.packing)
 
 
+def twice_normalized_attention(jets):
+    q, k, v = (jets.particles(channels) for channels in (3, 3, 5))
+    return ops.twice_normalized_attention(q, k, v, jets.packing)[jets.present]
+
+
 def lorentz_heads(jets):
     return lorentz.lorentz_heads(jets.particles(4, 18), jets.particles(30), 2)[jets.present]
 
@@ -247,6 +252,7 @@ CASES = {
         {"width": 18, "heads": 3, "biased": True},
     ),
     "class_attention": variants(class_attention, {}),
+    "twice_normalized_attention": variants(twice_normalized_attention, {}),
     "lorentz_heads": variants(lorentz_heads, {}),
     "lorentz_gate": variants(lorentz_gate, {}),
     "apply_stack": in_both_modes(

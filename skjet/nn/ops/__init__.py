@@ -35,6 +35,7 @@ from skjet.nn.ops.reference.dense import (
     rms_norm,
 )
 from skjet.nn.ops.reference.graphs import edge_ends, nearest_neighbors, sum_edges
+from skjet.nn.ops.reference.offset_attention import twice_normalized_attention
 from skjet.nn.ops.reference.segments import (
     map_jets,
     segment_max,
@@ -80,4 +81,5 @@ __all__ = [
     "self_attention",
     "sum_edges",
     "sum_into_cells",
+    "twice_normalized_attention",
 ]
