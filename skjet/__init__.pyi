@@ -1,3 +1,4 @@
+from . import augment as augment
 from . import classifiers as classifiers
 from . import datasets as datasets
 from . import export as export

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skjet import classifiers, meta, preprocessing, regressors
+from skjet import augment, classifiers, meta, preprocessing, regressors
 from skjet._archive import file
 from skjet._archive.codec import Codec, NotStorableError
 from skjet._estimators.base import NetworkEstimator
@@ -30,8 +30,9 @@ from skjet._utils.sklearn_private import BaseSearchCV
 from skjet._version import __version__
 from skjet.tasks import Task
 
-_PACKAGES = (classifiers, regressors, meta, preprocessing)
+_PACKAGES = (augment, classifiers, regressors, meta, preprocessing)
 _OWN = {name: getattr(m, name) for m in _PACKAGES for name in m.__all__} | TASKS
+del _OWN["Positions"]  # not an estimator
 _ESTIMATORS = _OWN | {"Pipeline": Pipeline, "FrozenEstimator": FrozenEstimator}
 
 
@@ -57,8 +58,8 @@ def load(path: str | os.PathLike, *, trusted: Iterable[Any] = ()) -> Any:
     ----------
     path : path
     trusted : list of classes, default=()
-        Your own modules and tasks that the model uses. The file holds only their names, and
-        nothing is imported by name.
+        Your own modules, tasks and augmentations that the model uses. The file holds only their
+        names, and nothing is imported by name.
     """
     classes = _ESTIMATORS | {users_name(value): value for value in trusted}
 
@@ -130,7 +131,7 @@ class _Writer(Codec):
             return {"code": value.__qualname__}
         value = _without_search(value)
         name = type(value).__name__
-        if isinstance(value, Task) and TASKS.get(name) is not type(value):
+        if isinstance(value, Task | augment.Augmentation) and _OWN.get(name) is not type(value):
             name = users_name(type(value))
         elif _ESTIMATORS.get(name) is not type(value):
             raise NotStorableError(f"Cannot save {value!r} at {where}. {_cure(value, where)}")
@@ -145,7 +146,8 @@ class _Writer(Codec):
 
 
 def _cure(value: Any, where: str) -> str:
-    for name, default in (("callbacks", None), ("schedule", "constant"), ("optimizer", "adamw")):
+    defaults = {"callbacks": None, "augment": None, "schedule": "constant", "optimizer": "adamw"}
+    for name, default in defaults.items():
         if f"/{name}" in where:
             return (
                 f"Only training uses it, so first call set_params({name}={default!r}) on the step."

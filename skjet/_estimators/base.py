@@ -17,6 +17,7 @@ from skorch.history import History
 
 from skjet._estimators import fine_tuning
 from skjet._estimators.allocation import AllocationLimit
+from skjet._estimators.augmenting import as_bunch
 from skjet._estimators.calibration import calibrate
 from skjet._estimators.examples import (
     Given,
@@ -70,6 +71,10 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         With None, every jet is trained on and the last epoch is kept.
     patience : int or None, default=None
         Stop after this many epochs without a lower validation loss.
+    augment : "auto", list or None, default="auto"
+        Random changes to the training batches, from :mod:`skjet.augment`. ``"auto"`` rotates and
+        reflects the jets for most of the fit, wherever that is safe; but not with
+        ``recipe="paper"``.
     callbacks : list of skorch callbacks, optional
     device : str, default="auto"
         ``"auto"`` is CUDA where there is one.
@@ -102,6 +107,8 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
     ----------
     task_, tasks_
         The fitted main task, and those further ones that have a head.
+    augmentation_ : Bunch
+        ``applied`` lists the augmentations of the fit, and ``left_out`` says why others were not.
     history_ : skorch.history.History
     best_epoch_ : int
         The epoch whose weights were kept, counted from 1.
@@ -145,6 +152,12 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
     def _build_module(self, spec: InputSpec, n_outputs: int) -> Tagger:
         """A new network with this estimator's architecture."""
 
+    def _read_to_train(
+        self, X: Any, spec: InputSpec, main: Task, tasks: Mapping[str, Task]
+    ) -> tuple[InputRows, Mapping[str, Any]]:
+        """Inputs that can be augmented, and the record of how they will be."""
+        return self._read(X, "X", spec, tasks), {}
+
     def _check_module(self, module: Tagger, spec: InputSpec, inputs: InputRows) -> None:
         """Before training. skjet's own networks are checked by its tests."""
 
@@ -183,10 +196,10 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         tasks = check_tasks(self.tasks)
         spec = self._describe(given["X"], source.inputs if source else None)
         main, tasks = self._learn_main_task(given["X"], warm), learn_tasks(tasks, given["X"])
-        sets = [
-            make_examples(self._read(jets.X, name, spec, tasks), jets, main, tasks)
-            for name, jets in given.items()
-        ]
+        inputs, augmentation = self._read_to_train(given["X"].X, spec, main, tasks)
+        sets = [make_examples(inputs, given["X"], main, tasks)]
+        if held := given.get("X_val"):
+            sets.append(make_examples(self._read(held.X, "X_val", spec, tasks), held, main, tasks))
         settings, events = self._settings(), events_of(given["X"].X)
         run = start_run(
             sets,
@@ -217,6 +230,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
             run.checkpoint.delete()  # the next unseeded fit must be a new one
         self.net_, self.input_spec_, self.task_, self.tasks_ = net, spec, main, with_heads
         self.architecture_ = copy.deepcopy(self._architecture())
+        self.augmentation_ = as_bunch(augmentation)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -361,6 +375,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
             self.tasks_,
             epoch_rows(self.history_),
             self.net_.seed,
+            dict(self.augmentation_),
         )
 
     def _fitted_state(self) -> dict[str, Any]:
@@ -387,6 +402,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         )
         self.input_spec_, self.architecture_ = network.inputs, builder._architecture()
         self.task_, self.tasks_ = network.task, network.tasks
+        self.augmentation_ = as_bunch(network.augmentation)
         self._leave_absent_gpu()
 
     def _building_to_load(self) -> AbstractContextManager:

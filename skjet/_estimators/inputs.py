@@ -30,6 +30,8 @@ class Needs:
     features: Literal["required", "optional", "unused"] = "required"
     points: bool = False
     momenta: bool = False
+    #: Whether it sees only the Lorentz invariants of those momenta.
+    lorentz_invariant: bool = False
     pairs: bool = False
     #: The setting with which it does without pair features, for errors.
     no_pairs: str = "pair_channels=None"

@@ -14,7 +14,7 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from skjet._estimators import task_results
+from skjet._estimators import augmenting, task_results
 from skjet._estimators.base import NetworkEstimator
 from skjet._estimators.examples import Given
 from skjet._estimators.inputs import Needs, check_particle_task, describe, extract
@@ -99,8 +99,27 @@ class JetNetwork(NetworkEstimator):
 
     def _read(self, X: Jets, name: str, spec: InputSpec, tasks: Mapping[str, Task]) -> InputRows:
         read = partial(extract, needs=self._needs(), name=name, spec=spec, tasks=tasks)
-        targets = [task.target for task in tasks.values() if isinstance(task, ParticleTask)]
-        return _rows(X, read, [field for target in targets for field in names_in(target)])
+        return _rows(X, read, _particle_targets(tasks))
+
+    def _read_to_train(
+        self, X: Jets, spec: InputSpec, main: Task, tasks: Mapping[str, Task]
+    ) -> tuple[InputRows, Mapping[str, Any]]:
+        if not self.augment or (self.augment == "auto" and self.recipe == "paper"):
+            return super()._read_to_train(X, spec, main, tasks)
+        needs = self._needs()
+        read = partial(extract, needs=needs, name="X", spec=spec, tasks=tasks)
+        fit = augmenting.Circumstances(
+            augmenting.survey(X, needs, spec),
+            [("y", main), *tasks.items()],
+            is_fine_tuning=self.pretrained is not None,
+            may_stop_early=augmenting.may_stop_early(self.patience, self.callbacks),
+        )
+        augmenter, record = augmenting.choose(self.augment, fit)
+        if augmenter is None:
+            return self._read(X, "X", spec, tasks), record
+        inputs = _rows(X, lambda jets: augmenter.equip(read(jets), jets), _particle_targets(tasks))
+        inputs.augmenter = augmenter
+        return inputs, record
 
     def _build_module(self, spec: InputSpec, n_outputs: int) -> Tagger:
         module = Tagger(
@@ -139,6 +158,11 @@ class JetNetwork(NetworkEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
+
+
+def _particle_targets(tasks: Mapping[str, Task]) -> list[str]:
+    targets = [task.target for task in tasks.values() if isinstance(task, ParticleTask)]
+    return [field for target in targets for field in names_in(target)]
 
 
 def _rows(X: Jets, read: Callable[[FlatJets], JetInputs], targets: list[str]) -> InputRows:

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -40,6 +40,7 @@ class TrainingParameters(BaseEstimator):
     schedule: str | Callable[[float], float] = "auto"
     validation_fraction: float | None = 0.1
     patience: int | None = None
+    augment: str | Sequence[Any] | None = "auto"
     callbacks: list | None = None
     device: str | torch.device = "auto"
     precision: str = "auto"
@@ -69,6 +70,7 @@ class TrainingParameters(BaseEstimator):
         "schedule": [StrOptions({"auto", *SCHEDULES}), callable],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither"), None],
         "patience": [POSITIVE_INT, None],
+        "augment": [StrOptions({"auto"}), list, tuple, None],
         "callbacks": [list, tuple, None],
         "device": [str, torch.device],
         "precision": [StrOptions({"auto", "float32", "bfloat16"})],

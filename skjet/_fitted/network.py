@@ -22,6 +22,8 @@ class FittedNetwork:
     tasks: dict[str, Any] = field(default_factory=dict)
     history: list[dict] = field(default_factory=list)
     seed: int = 0
+    #: What the fit applied, and what it left out.
+    augmentation: dict[str, Any] = field(default_factory=dict)
 
     def to_state(self) -> dict[str, Any]:
         """For the model file. Released files fix these keys."""

@@ -32,7 +32,8 @@ class _Equivariant(JetNetwork):
     }
 
     def _needs(self) -> Needs:
-        return replace(super()._needs(), features="optional", momenta=True)
+        needs = replace(super()._needs(), features="optional", momenta=True)
+        return replace(needs, lorentz_invariant=not self.reference_vectors)
 
 
 @dataclass(repr=False, eq=False)

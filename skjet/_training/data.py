@@ -1,7 +1,7 @@
 """Data sets and their batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,9 +19,15 @@ _PARTICLES_PER_ACCELERATOR_BATCH = 1 << 16
 _PAIRS_PER_PARTICLE = 2048  # of equal cost, so that huge jets come in small batches
 _FEWEST_IN_SPLIT_BATCH = 4
 
+#: For each collection that is thinned out, a batch's counts and the rows of the particles left.
+Kept = Mapping[str, tuple[np.ndarray, np.ndarray]]
+
 
 class InputRows(ABC):
     """The rows that a network can be run on, which come into memory in windows."""
+
+    #: What changes their training batches, if anything does.
+    augmenter: Any = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -65,7 +71,7 @@ class Inputs(InputRows):
         """The network's argument for these rows."""
 
     def take_with_aside(
-        self, rows: np.ndarray, device: torch.device, compiled: bool
+        self, rows: np.ndarray, device: torch.device, compiled: bool, kept: Kept | None = None
     ) -> tuple[Any, dict[str, Tensor]]:
         """Also what goes with the particles but is not for the network, such as their targets."""
         return self.take(rows, device, compiled), {}
@@ -139,17 +145,24 @@ class Window:
     first_batch: int
 
     def batches(
-        self, shapes: RecurringShapes | None = None, seed: np.random.SeedSequence | None = None
+        self,
+        shapes: RecurringShapes | None = None,
+        seed: np.random.SeedSequence | np.random.Generator | None = None,
+        counts: Mapping[str, np.ndarray] | None = None,
     ) -> Iterator[np.ndarray]:
-        """Each sorted by multiplicity. Sorting across them would leak labels through batch norm."""
+        """Each sorted by multiplicity. Sorting across them would leak labels through batch norm.
+
+        ``counts`` stand in for the jets' own, if those are to be thinned out.
+        """
         inputs = self.examples.inputs
+        sizes = np.sum(list(counts.values()), axis=0) if counts else inputs.sizes
         parts: Iterable[np.ndarray]
         if shapes is None:
             parts = np.split(self.order, np.cumsum(self.sizes)[:-1])
         else:
             rng = np.random.default_rng(seed)
-            parts = shapes.batches(inputs.counts(), self.order, self.sizes, rng)
-        return (_by_size(inputs, rows) for rows in parts)
+            parts = shapes.batches(counts or inputs.counts(), self.order, self.sizes, rng)
+        return (_by_size(sizes, rows) for rows in parts)
 
 
 def batch_sizes(n_rows: int, batch_size: int) -> np.ndarray:
@@ -161,7 +174,7 @@ def batch_sizes(n_rows: int, batch_size: int) -> np.ndarray:
 def inference_batches(
     examples: Examples, device: torch.device, at_least: int = 1
 ) -> Iterator[np.ndarray]:
-    rows = _by_size(examples.inputs, examples.rows)
+    rows = _by_size(examples.inputs.sizes, examples.rows)
     budget = _PARTICLES_PER_BATCH.get(device.type, _PARTICLES_PER_ACCELERATOR_BATCH)
     inputs, sizes = examples.inputs, examples.inputs.sizes[rows]
     costs = sizes * inputs.particle_cost + sizes**2 // _PAIRS_PER_PARTICLE + inputs.fixed_cost
@@ -172,10 +185,14 @@ def inference_batches(
 
 
 def load(
-    examples: Examples, rows: np.ndarray, device: torch.device, compiled: bool
+    examples: Examples,
+    rows: np.ndarray,
+    device: torch.device,
+    compiled: bool,
+    kept: Kept | None = None,
 ) -> tuple[Batch, Tensor]:
     y, weight = send(examples.y[rows], device), send(examples.weight[rows], device)
-    inputs, aside = examples.inputs.take_with_aside(rows, device, compiled)
+    inputs, aside = examples.inputs.take_with_aside(rows, device, compiled, kept)
     aside |= {name: send(values[rows], device) for name, values in examples.targets.items()}
     return Batch(inputs, rows, weight, aside), y
 
@@ -188,5 +205,5 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
     return to_device(torch.from_numpy(array), device)
 
 
-def _by_size(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    return rows[np.argsort(inputs.sizes[rows], kind="stable")]
+def _by_size(sizes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return rows[np.argsort(sizes[rows], kind="stable")]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from skjet._jets.flat import Collection, ranges
-from skjet._training.data import Inputs, send
+from skjet._training.data import Inputs, Kept, send
 from skjet.nn.batch import CollectionBatch, JetBatch
 from skjet.nn.packing import Packing
 
@@ -33,13 +33,17 @@ class _JetRows(Inputs):
         return self.take_with_aside(rows, device, compiled)[0]
 
     def take_with_aside(
-        self, rows: np.ndarray, device: torch.device, compiled: bool
+        self, rows: np.ndarray, device: torch.device, compiled: bool, kept: Kept | None = None
     ) -> tuple[JetBatch, dict[str, Tensor]]:
+        particles = self._particles(rows, device)
+        for name, (counts, left) in (kept or {}).items():
+            there, fields = send(left, device), particles[name][1]
+            particles[name] = counts, {n: x.index_select(0, there) for n, x in fields.items()}
         collections = {
             name: CollectionBatch(
                 Packing.from_counts(torch.from_numpy(n), device, compiled), fields
             )
-            for name, (n, fields) in self._particles(rows, device).items()
+            for name, (n, fields) in particles.items()
         }
         per_jet = {name: send(values[rows], device) for name, values in self.per_jet.items()}
         aside = {

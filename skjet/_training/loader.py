@@ -1,6 +1,6 @@
 """One pass over some examples, as the batches that skorch iterates."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,7 +53,7 @@ class Loader:
         # All randomness follows from the seed and the step, so none has to be carried over.
         seed = [net.seed, len(net.history) if self.training else 0]
         first = net.steps_done % len(sizes) if self.training else 0
-        inputs = self.examples.inputs
+        inputs, earlier_steps = self.examples.inputs, net.steps_done - first if self.training else 0
         for window in inputs.shuffled(
             self.examples, processes.shares(sizes), processes.rank, seed, first
         ):
@@ -62,10 +62,15 @@ class Loader:
                 if window.first_batch > first:
                     net.save_within_epoch()
                 seed_torch(int(entropy.generate_state(1)[0]), device)
-            batches = window.batches(net.shapes if self.training else None, entropy)
-            for i, (batch, y) in enumerate(
-                self._load(window.examples, batches), window.first_batch
-            ):
+            load = self._loading(window.examples)
+            if self.training and inputs.augmenter:
+                steps = earlier_steps + window.first_batch + 1 + np.arange(len(window.sizes))
+                own_seed, progress = [*seed, processes.rank], steps / net.n_steps
+                loaded = inputs.augmenter.batches(window, load, net.shapes, own_seed, progress)
+            else:
+                shapes = net.shapes if self.training else None
+                loaded = (load(rows) for rows in window.batches(shapes, entropy))
+            for i, (batch, y) in enumerate(self._ahead(loaded), window.first_batch):
                 yield replace(batch, share=len(batch) * processes.count / int(sizes[i])), y
 
     def _by_size(self) -> Iterator[tuple[Batch, Tensor]]:
@@ -75,15 +80,17 @@ class Loader:
         )
         for _, examples in own.inputs.in_order(own):
             batches = data.inference_batches(examples, device, self.min_batches)
-            yield from self._load(examples, batches)
+            load = self._loading(examples)
+            yield from self._ahead(load(rows) for rows in batches)
 
-    def _load(
-        self, examples: Examples, batches: Iterator[np.ndarray]
-    ) -> Iterator[tuple[Batch, Tensor]]:
-        """For a GPU, a thread prepares each batch while the one before is launched."""
+    def _loading(self, examples: Examples) -> Callable[..., tuple[Batch, Tensor]]:
         device = torch.device(self.net.device)
         few_widths = self.net.compiles(self.training) or (self.training and bool(self.net.shapes))
-        loaded = (data.load(examples, rows, device, few_widths) for rows in batches)
+        return lambda rows, kept=None: data.load(examples, rows, device, few_widths, kept)
+
+    def _ahead(self, loaded: Iterator[tuple[Batch, Tensor]]) -> Iterator[tuple[Batch, Tensor]]:
+        """For a GPU, a thread prepares each batch while the one before is launched."""
+        device = torch.device(self.net.device)
         if device.type not in _PREPARED_AHEAD:
             return loaded
         return prefetched(

@@ -20,6 +20,7 @@ import skjet
 from skjet._training import compiling, cuda_graphs, data, fast_step, loader, step_plan, trainer
 from skjet._training.net import TaggerNet
 from skjet._training.shapes import RecurringShapes
+from skjet.augment import ParticleDropout
 from skjet.io import open_jets
 from skjet.nn.ops.registry import IMPLEMENTATIONS
 from skjet.tasks import DecorrelationTask, ParticleLabelTask, RegressionTask, VertexTask
@@ -97,6 +98,12 @@ def test_each_optimiser_is_replayed_at_the_rate_of_the_moment(optimizer, jets, s
     model = tagger(optimizer=optimizer, max_epochs=2, validation_fraction=0.125)
     assert_replays_train_alike(model, jets, steps, least=8)
     assert model[-1].history_[-1, "batches", 6, "lr"] == 2**-11
+
+
+def test_augmented_batches_recur_in_shape_before_and_after_dropout_ends(jets, steps):
+    augment = ["rotation", "smearing", ParticleDropout(0.2, until=0.55)]
+    assert_replays_train_alike(tagger(max_epochs=4, augment=augment), jets, steps, least=16)
+    assert steps[-1].n_recorded >= 2
 
 
 def test_several_collections_and_tasks_are_replayed(sample, steps):

@@ -43,7 +43,8 @@ def run(folder):
 
     for name in TAGGERS:  # 101 jets make uneven batches; without a seed, the leader's counts
         record(name, make_tagger(name, random_state=None).fit(X[:101], y[:101]))
-    record("exact", make_tagger("pfn", max_epochs=2, optimizer="sgd").fit(X[:203], y[:203]))
+    exact = make_tagger("pfn", max_epochs=2, optimizer="sgd", augment=None)
+    record("exact", exact.fit(X[:203], y[:203]))
     tagger = tiny_tagger(max_epochs=3, lr=0.02).fit(X[:2000], y[:2000])
     record("memory", tagger, accuracy=tagger.score(X[4000:], y[4000:]))
 

@@ -35,7 +35,7 @@ def test_two_processes_train_one_model(sample, tmp_path):
     for name in (*TAGGERS, "memory", "files", "shards", "resumed"):
         assert first[name]["weights"] == second[name]["weights"], name
         assert first[name]["losses"] == second[name]["losses"], name
-    # Without batch norm and dropout, sharing a batch changes only the rounding.
+    # Without batch norm, dropout and augmentation, sharing a batch changes only the rounding.
     for what in ("weights", "losses"):
         np.testing.assert_allclose(first["exact"][what], alone["exact"][what], atol=1e-5)
     for name in ("memory", "files"):

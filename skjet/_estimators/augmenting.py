@@ -1,0 +1,138 @@
+"""Which of the augmentations that ``augment`` asks for a fit can use without losing signal."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+from skorch.callbacks import EarlyStopping
+
+from skjet._estimators.inputs import Needs, extract
+from skjet._fitted.inputs import InputSpec
+from skjet._jets import FlatJets
+from skjet._jets.stream import Jets, on_sample
+from skjet._training import user_callbacks
+from skjet._training.augmenter import Augmenter
+from skjet.augment import Augmentation, ParticleDropout
+from skjet.augment._kinds import listed
+from skjet.augment._survey import CannotMoveError, Survey
+from skjet.tasks import (
+    ClassificationTask,
+    DecorrelationTask,
+    DistillationTask,
+    ParticleLabelTask,
+    Task,
+    VertexTask,
+)
+
+_LABELS = (ClassificationTask, ParticleLabelTask, VertexTask)
+#: Their targets were worked out from the whole jet, whose shape only a rigid move keeps.
+_OF_WHOLE_JETS = (DecorrelationTask, DistillationTask)
+_MAX_JET_RADIUS = 1.5
+_SURVEYED_JETS = 128
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    survey: Survey
+    #: By name; the main one is ``"y"``.
+    tasks: list[tuple[str, Task]]
+    is_fine_tuning: bool
+    may_stop_early: bool
+
+
+def survey(X: Jets, needs: Needs, spec: InputSpec) -> Survey:
+    def first(jets: FlatJets) -> FlatJets:
+        return jets.take(np.arange(min(len(jets), _SURVEYED_JETS)))
+
+    jets = on_sample(X, first)
+    collections = extract(jets, needs, "X", replace(spec, pt_range=None), {}).collections
+    taken = {key: list(collection.fields) for key, collection in collections.items()}
+    return Survey(jets, taken, spec.jet_features, needs.momenta and not needs.lorentz_invariant)
+
+
+def choose(augment: Any, fit: Circumstances) -> tuple[Augmenter | None, Mapping[str, Any]]:
+    """Also the record of what is applied, and of why the others are left out."""
+    applied: list[Augmentation] = []
+    left_out = {}
+    for augmentation in listed(augment):
+        name = augmentation._name
+        if reason := _why_idle(augmentation, fit.survey):
+            left_out[name] = reason
+        elif obstacle := _obstacle(augmentation, applied, fit):
+            if augment != "auto":
+                raise ValueError(f"{name} cannot be applied: {obstacle[0]}. {obstacle[1]}")
+            left_out[name] = obstacle[0]
+        elif augment == "auto" and (reason := _why_risky(augmentation, fit)):
+            left_out[name] = reason
+        else:
+            applied.append(augmentation)
+    record = {"applied": [x._describe() for x in applied], "left_out": left_out}
+    return Augmenter(applied, fit.survey.motion(applied)) if applied else None, record
+
+
+def as_bunch(record: Mapping[str, Any]) -> Bunch:
+    """Imported weights and older files have no record."""
+    return Bunch(**{"applied": [], "left_out": {}} | dict(record))
+
+
+def may_stop_early(patience: int | None, callbacks: Sequence | None) -> bool:
+    stops = (isinstance(user_callbacks.unnamed(x), EarlyStopping) for x in callbacks or ())
+    return patience is not None or any(stops)
+
+
+def _why_idle(augmentation: Augmentation, survey: Survey) -> str | None:
+    if augmentation.is_rigid and not survey.shows_directions and not survey.unknown(augmentation):
+        return "the network cannot see which way round a jet lies"
+    return None
+
+
+def _obstacle(
+    augmentation: Augmentation, earlier: list[Augmentation], fit: Circumstances
+) -> tuple[str, str] | None:
+    """A cause and its cure."""
+    survey, name = fit.survey, augmentation._name
+    drops = isinstance(augmentation, ParticleDropout)
+    if isinstance(augmentation, ParticleDropout) and augmentation.collection not in survey.taken:
+        cause = f"the network does not take the collection {augmentation.collection!r}"
+        return cause, f"Set its collection to one of {list(survey.taken)}."
+    if unknown := survey.unknown(augmentation):
+        return (
+            f"skjet does not know how the inputs {unknown} change under it",
+            "Moving the particles without an input that has a direction, such as a signed d0 or "
+            "dz, would erase what that says. "
+            * (not drops)
+            + f"Declare those that stay the same, as in {name}(invariant={unknown[:1]}), and leave "
+            "out the other inputs or this augmentation.",
+        )
+    targets = [
+        key
+        for key, task in fit.tasks
+        if not isinstance(task, _LABELS + _OF_WHOLE_JETS) and key not in augmentation.invariant
+    ]
+    if targets and (drops or augmentation._moves):
+        return (
+            f"skjet does not know how the targets of {targets} change under it",
+            f"If they stay the same, declare that: {name}(invariant={targets}).",
+        )
+    try:
+        survey.motion([*earlier, augmentation])
+    except CannotMoveError as error:
+        return str(error), "Use skjet's own features on four-momenta, or leave it out of augment."
+    return None
+
+
+def _why_risky(augmentation: Augmentation, fit: Circumstances) -> str | None:
+    """What keeps ``"auto"`` from it, though it can be asked for."""
+    if fit.is_fine_tuning:
+        return "the pretrained network could unlearn what it knows of the jets as they are"
+    if fit.may_stop_early:
+        return "the fit may stop before its last steps, which are on the jets as they are"
+    if not augmentation.is_rigid:
+        whole = [key for key, task in fit.tasks if isinstance(task, _OF_WHOLE_JETS)]
+        return f"the targets of {whole} describe the jets as they are" if whole else None
+    motion = fit.survey.motion([augmentation])
+    if motion and fit.survey.width(motion) > _MAX_JET_RADIUS:
+        return "the particles spread too far from the axis for one jet"
+    return None
