@@ -17,7 +17,10 @@ NAMES = (
     "ABCNet",
     "ParT (plain)",
     "ParT",
+    "JEDI-net",
+    "EGNN",
     "LorentzNet",
+    "PELICAN",
     "L-GATr-slim",
 )
 BLIND_TO_PID = ("Observables + trees", "EFN")
@@ -43,6 +46,9 @@ def make_tagger(name, pid=False, **params):
         "ParT (plain)": [features, skjet.ParTClassifier(pair_channels=None)],
         "ParT": [features, ("pairs", skjet.PairwiseInteractionEncoder()), skjet.ParTClassifier()],
         "LorentzNet": [*types, skjet.LorentzNetClassifier()],
+        "JEDI-net": [features, skjet.JEDINetClassifier()],
+        "EGNN": [*types, skjet.EGNNClassifier()],
+        "PELICAN": [*types, skjet.PELICANClassifier()],
         "L-GATr-slim": [features, skjet.LGATrSlimClassifier()],
     }[name]
     return Pipeline([*steps, ("net", net.set_params(random_state=0, verbose=0, **params))])

@@ -37,6 +37,9 @@ PUBLISHED = {
         "ParT": (0.940, 0.9858, 413, 1602),
         "ParT-fine-tuned": (0.944, 0.9877, 691, 2766),
         "LorentzNet": (0.942, 0.9868, 498, 2195),
+        "JEDI-net": (0.930, 0.9807, None, 775),
+        "EGNN": (0.922, 0.9760, 148, 540),
+        "PELICAN": (None, None, None, 2250),  # arXiv:2307.16506, with batch norms
     },
     "qg": {
         "ResNeXt-50": (0.821, 0.8960, 30.9, 80.8),
@@ -49,6 +52,7 @@ PUBLISHED = {
         "ParT": (0.840, 0.9121, 41.3, 101.2),
         "ParT-fine-tuned": (0.843, 0.9151, 42.4, 107.9),
         "LorentzNet": (0.844, 0.9156, 42.4, 110.2),
+        "EGNN": (0.803, 0.8806, 26.3, 76.6),
     },
     "jetclass": {
         "P-CNN": (0.809,),
@@ -91,6 +95,9 @@ def taggers(dataset):
         "ParT-plain": [features, skjet.ParTClassifier(pair_channels=None, **part)],
         "ParT-fine-tuned": [features, pairs, skjet.ParTClassifier(**part | tuning)],
         "LorentzNet": [*types, skjet.LorentzNetClassifier()],
+        "JEDI-net": [features, skjet.JEDINetClassifier()],
+        "EGNN": [*types, skjet.EGNNClassifier()],
+        "PELICAN": [*types, skjet.PELICANClassifier(132, 78)],
         "L-GATr-slim": [features, skjet.LGATrSlimClassifier()],
     }
 

@@ -22,7 +22,9 @@ from ._model_file import save as save
 from ._training.net import StopTraining as StopTraining
 from .classifiers import ABCNetClassifier as ABCNetClassifier
 from .classifiers import EFNClassifier as EFNClassifier
+from .classifiers import EGNNClassifier as EGNNClassifier
 from .classifiers import GN2Classifier as GN2Classifier
+from .classifiers import JEDINetClassifier as JEDINetClassifier
 from .classifiers import LGATrSlimClassifier as LGATrSlimClassifier
 from .classifiers import LorentzNetClassifier as LorentzNetClassifier
 from .classifiers import ModuleClassifier as ModuleClassifier
@@ -31,6 +33,7 @@ from .classifiers import ParticleNetClassifier as ParticleNetClassifier
 from .classifiers import ParticleNetLiteClassifier as ParticleNetLiteClassifier
 from .classifiers import PCNNClassifier as PCNNClassifier
 from .classifiers import PCTClassifier as PCTClassifier
+from .classifiers import PELICANClassifier as PELICANClassifier
 from .classifiers import PFNClassifier as PFNClassifier
 from .classifiers import ResNeXtClassifier as ResNeXtClassifier
 from .meta import DDTClassifier as DDTClassifier
@@ -45,7 +48,9 @@ from .preprocessing import JetObservables as JetObservables
 from .preprocessing import PairwiseInteractionEncoder as PairwiseInteractionEncoder
 from .regressors import ABCNetRegressor as ABCNetRegressor
 from .regressors import EFNRegressor as EFNRegressor
+from .regressors import EGNNRegressor as EGNNRegressor
 from .regressors import GN2Regressor as GN2Regressor
+from .regressors import JEDINetRegressor as JEDINetRegressor
 from .regressors import LGATrSlimRegressor as LGATrSlimRegressor
 from .regressors import LorentzNetRegressor as LorentzNetRegressor
 from .regressors import ModuleRegressor as ModuleRegressor
@@ -54,6 +59,7 @@ from .regressors import ParticleNetRegressor as ParticleNetRegressor
 from .regressors import ParTRegressor as ParTRegressor
 from .regressors import PCNNRegressor as PCNNRegressor
 from .regressors import PCTRegressor as PCTRegressor
+from .regressors import PELICANRegressor as PELICANRegressor
 from .regressors import PFNRegressor as PFNRegressor
 from .regressors import ResNeXtRegressor as ResNeXtRegressor
 

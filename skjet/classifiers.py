@@ -3,23 +3,28 @@
 from skjet._estimators.classifier import NetworkClassifier
 from skjet._taggers.convolutional import PCNNClassifier, ResNeXtClassifier
 from skjet._taggers.deep_sets import EFNClassifier, PFNClassifier
-from skjet._taggers.equivariant import LGATrSlimClassifier, LorentzNetClassifier
+from skjet._taggers.equivariant import EGNNClassifier, LGATrSlimClassifier, LorentzNetClassifier
 from skjet._taggers.gn2 import GN2Classifier
+from skjet._taggers.jedinet import JEDINetClassifier
 from skjet._taggers.module import ModuleClassifier
 from skjet._taggers.part import ParTClassifier
 from skjet._taggers.particlenet import ParticleNetClassifier, ParticleNetLiteClassifier
+from skjet._taggers.pelican import PELICANClassifier
 from skjet._taggers.point_clouds import ABCNetClassifier, PCTClassifier
 
 __all__ = [
     "ABCNetClassifier",
     "EFNClassifier",
+    "EGNNClassifier",
     "GN2Classifier",
+    "JEDINetClassifier",
     "LGATrSlimClassifier",
     "LorentzNetClassifier",
     "ModuleClassifier",
     "NetworkClassifier",
     "PCNNClassifier",
     "PCTClassifier",
+    "PELICANClassifier",
     "PFNClassifier",
     "ParTClassifier",
     "ParticleNetClassifier",

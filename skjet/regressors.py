@@ -3,23 +3,28 @@
 from skjet._estimators.regressor import NetworkRegressor
 from skjet._taggers.convolutional import PCNNRegressor, ResNeXtRegressor
 from skjet._taggers.deep_sets import EFNRegressor, PFNRegressor
-from skjet._taggers.equivariant import LGATrSlimRegressor, LorentzNetRegressor
+from skjet._taggers.equivariant import EGNNRegressor, LGATrSlimRegressor, LorentzNetRegressor
 from skjet._taggers.gn2 import GN2Regressor
+from skjet._taggers.jedinet import JEDINetRegressor
 from skjet._taggers.module import ModuleRegressor
 from skjet._taggers.part import ParTRegressor
 from skjet._taggers.particlenet import ParticleNetLiteRegressor, ParticleNetRegressor
+from skjet._taggers.pelican import PELICANRegressor
 from skjet._taggers.point_clouds import ABCNetRegressor, PCTRegressor
 
 __all__ = [
     "ABCNetRegressor",
     "EFNRegressor",
+    "EGNNRegressor",
     "GN2Regressor",
+    "JEDINetRegressor",
     "LGATrSlimRegressor",
     "LorentzNetRegressor",
     "ModuleRegressor",
     "NetworkRegressor",
     "PCNNRegressor",
     "PCTRegressor",
+    "PELICANRegressor",
     "PFNRegressor",
     "ParTRegressor",
     "ParticleNetLiteRegressor",

@@ -1,4 +1,4 @@
-"""The Lorentz-equivariant taggers: LorentzNet and L-GATr-slim."""
+"""Taggers that move four-vectors equivariantly: LorentzNet, EGNN and L-GATr-slim."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -15,13 +15,18 @@ from skjet._utils.sklearn_private import Interval
 from skjet._utils.validation import POSITIVE_INT
 from skjet.nn.backbone import Backbone
 from skjet.nn.lgatr_slim import LGATrSlim
-from skjet.nn.lorentznet import LorentzNet
+from skjet.nn.lorentznet import EGNN, LorentzNet
 
-_MAX_LORENTZNET_PARTICLES = 512  # one such jet's edges take 3 GB in training
+_MAX_PARTICLES = 512  # on a GPU, one such jet's edges take 3 GB in training
+
+
+def on_all_edges(needs: Needs) -> Needs:
+    """For a network in which each particle has an edge to every other."""
+    return replace(needs, max_particles=_MAX_PARTICLES, particle_cost=6)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _Equivariant(JetNetwork):
+class Equivariant(JetNetwork):
     """Takes four-momenta, and a featurizer's features as scalars if there are any."""
 
     reference_vectors: bool = True
@@ -37,7 +42,7 @@ class _Equivariant(JetNetwork):
 
 
 @dataclass(repr=False, eq=False)
-class _LorentzNet(_Equivariant):
+class _LorentzNet(Equivariant):
     width: int = 72
     depth: int = 6
     _: KW_ONLY
@@ -54,8 +59,7 @@ class _LorentzNet(_Equivariant):
     }
 
     def _needs(self) -> Needs:
-        # Each particle has an edge to every other.
-        return replace(super()._needs(), max_particles=_MAX_LORENTZNET_PARTICLES, particle_cost=6)
+        return on_all_edges(super()._needs())
 
     def _build_backbone(self, spec: InputSpec) -> Backbone:
         n_features = spec.n_features
@@ -92,7 +96,50 @@ class LorentzNetRegressor(_LorentzNet, NetworkRegressor):
 
 
 @dataclass(repr=False, eq=False)
-class _LGATrSlim(_Equivariant):
+class _EGNN(_LorentzNet):
+    _: KW_ONLY
+    step: float = 1.0
+
+    _kind: ClassVar[str] = "EGNN"
+
+    def _build_backbone(self, spec: InputSpec) -> Backbone:
+        return EGNN(spec.n_features, self.width, self.depth, self.step, self.reference_vectors)
+
+
+@dataclass(repr=False, eq=False)
+class EGNNClassifier(_EGNN, NetworkClassifier):
+    """EGNN (arXiv:2102.09844) on four-momenta, on jets as they are or after a featurizer.
+
+    The LorentzNet paper compares itself with it, to show what the wrong symmetry costs. The size,
+    the recipe, the beams and the logarithm of the squared distances are taken from LorentzNet, and
+    are skjet's choice. The cost grows with the square of the multiplicity, and jets over 512
+    particles are refused. The training parameters are described in
+    :class:`skjet.NetworkEstimator`.
+
+    Parameters
+    ----------
+    width : int, default=72
+    depth : int, default=6
+    step : float, default=1
+        Scales the updates of the four-vectors.
+    reference_vectors : bool, default=True
+        Add the two beams to each jet. Without them and without kinematic features, scores are
+        invariant under E(4): the rotations, reflections and shifts of (px, py, pz, E) as a
+        Euclidean space. With them, they are invariant under rotations about the beam.
+    head : int or sequence of int, default=(72,)
+    dropout : float, default=0.2
+    jet_features : sequence of str, default=()
+        Per-jet fields to normalise and feed into the head.
+    """
+
+
+@dataclass(repr=False, eq=False)
+class EGNNRegressor(_EGNN, NetworkRegressor):
+    """The network of :class:`EGNNClassifier` as a regressor."""
+
+
+@dataclass(repr=False, eq=False)
+class _LGATrSlim(Equivariant):
     vectors: int = 16
     scalars: int = 64
     depth: int = 6

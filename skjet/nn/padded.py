@@ -70,6 +70,11 @@ class PaddedPacking(Packing):
         return i, j
 
     @cached
+    def mirrored_edges(self) -> Tensor:
+        jets, slots = self.shapes[0]
+        return torch.arange(jets * slots * slots).view(jets, slots, slots).transpose(1, 2).flatten()
+
+    @cached
     def pairs(self) -> tuple[Tensor, Tensor]:
         slots = self.shapes[0][1]
         pair = torch.arange(slots * (slots + 1) // 2)

@@ -99,7 +99,8 @@ def left_to_adamw(module, inputs):
         ("pfn", ["phi.0"]),
         ("efn", ["phi.0"]),
         ("pcnn", []),
-        ("lorentznet", ["embedding", "blocks.0.invariants"]),
+        ("lorentznet", ["embedding", "blocks.0.invariants", "blocks.1.invariants"]),
+        ("jedinet", ["own", "other", "direct"]),
         ("lgatr_slim", ["embedding.vectors", "embedding.scalars"]),
     ],
 )

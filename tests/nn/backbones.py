@@ -7,12 +7,14 @@ from skjet.nn.abcnet import ABCNet
 from skjet.nn.convolutional import SequenceCNN
 from skjet.nn.deep_sets import EnergyFlow, ParticleFlow
 from skjet.nn.gn2 import GN2
+from skjet.nn.jedinet import JEDINet
 from skjet.nn.lgatr_slim import LGATrSlim
-from skjet.nn.lorentznet import LorentzNet
+from skjet.nn.lorentznet import EGNN, LorentzNet
 from skjet.nn.padded import PaddedPacking
 from skjet.nn.part import ParticleTransformer
 from skjet.nn.particlenet import ParticleNet
 from skjet.nn.pct import PointCloudTransformer
+from skjet.nn.pelican import PELICAN
 from skjet.physics import P4
 from skjet.physics.pairs import PAIR_SETS
 from tests.helpers import randomize
@@ -30,6 +32,9 @@ BACKBONES = {
     "efn": lambda n: EnergyFlow([8, 16]),
     "pcnn": lambda n: SequenceCNN(n, {"pf": 9, "sv": 3}, 4, [4, 8]),
     "lorentznet": lambda n: LorentzNet(n, 8, 2, 0.01, True),
+    "egnn": lambda n: EGNN(n, 8, 2, 1.0, True),
+    "jedinet": lambda n: JEDINet(n, 16, 8, 8),
+    "pelican": lambda n: PELICAN(n, 8, 6, 1, True),
     "lgatr_slim": lambda n: LGATrSlim(n, (4, 8), 2, 2, True),
     "gn2": lambda n: GN2(n, 2, embedding=[8], width=16, depth=2, heads=2, output_width=8),
 }

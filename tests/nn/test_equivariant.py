@@ -92,11 +92,12 @@ def test_lorentznet_equals_the_papers_equations_edge_by_edge(X):
             received, moved = torch.zeros_like(h), x.clone()
             for i, j in itertools.permutations(range(len(x)), 2):
                 inputs = torch.cat([h[i], h[j], psi(x[i] - x[j], x[i] - x[j]), psi(x[i], x[j])])
-                message = block.message((weight @ inputs)[None])[0]
+                message = block.message((weight @ inputs)[None])[0].relu()
                 message = message * block.gate(message).sigmoid()
                 received[i] += message
                 if block is not net.blocks[-1]:
-                    moved[i] += 20.0 * block.pull(message) * (x[i] - x[j]) / (len(x) - 1)
+                    pull = block.pull[1](block.pull[0](message).relu())
+                    moved[i] += 20.0 * pull * (x[i] - x[j]) / (len(x) - 1)
             h, x = h + block.update(torch.cat([h, received, scalars], 1)), moved
         torch.testing.assert_close(found, h.mean(0))
 
@@ -108,8 +109,9 @@ def test_features_seen_in_fit_are_required_later(kind, X, y):
         kind(depth=1, max_epochs=1).fit(jets, y).predict(X)
 
 
-def test_lorentznet_refuses_huge_jets():
+@pytest.mark.parametrize("name", ["LorentzNet", "EGNN", "JEDINet", "PELICAN"])
+def test_networks_on_all_edges_refuse_huge_jets(name):
+    jets = dict.fromkeys(("px", "py", "pz"), [[1.0] * 513] * 2)
+    jets = skjet.JetConstituentFeaturizer(max_particles=None).transform(jets)
     with pytest.raises(ValueError, match="limit is 512"):
-        skjet.LorentzNetClassifier().fit(
-            dict.fromkeys(("px", "py", "pz"), [[1.0] * 513] * 2), [0, 1]
-        )
+        getattr(skjet, f"{name}Classifier")().fit(jets, [0, 1])

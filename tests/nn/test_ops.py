@@ -124,9 +124,8 @@ def sum_edges(jets):
 
 
 def edge_ends(jets):
-    i, j = jets.packing.edges
     ends = ops.edge_ends(jets.particles(3), jets.particles(2), jets.packing)
-    return torch.cat(ends, dim=1)[jets.present[i] & jets.present[j] & (i != j)]
+    return torch.cat(ends, dim=1)[real_edges(jets)]
 
 
 def momenta(jets):
@@ -141,6 +140,47 @@ def neighbor_features(jets, formulas):
     neighbors = ops.nearest_neighbors(jets.particles(2), jets.packing, 4)
     result = ops.neighbor_features(formulas, momenta(jets), neighbors) * jets.tensor(1)
     return result.sum(1)[jets.present]
+
+
+def real_edges(jets):
+    i, j = jets.packing.edges
+    return jets.present[i] & jets.present[j] & (i != j)
+
+
+def joined(jets, of_particles, of_edges):
+    parts = [x[jets.present] for x in of_particles]
+    parts += [x[real_edges(jets)] for x in of_edges if x is not None]
+    return torch.cat([x.flatten() for x in parts])
+
+
+def all_pairs_messages(jets, widths, activation, complete):
+    linears = [jets.module(nn.Linear(*size)) for size in pairwise(widths)]
+    layers, edges = ops.MessageLayers(linears, activation), None
+    if complete:
+        sizes = (widths[-1], 1), (widths[-1], 21), (21, 1)
+        layers.gate, *layers.readout = (jets.module(nn.Linear(*size)) for size in sizes)
+        edges = jets.pair_function(2)(*jets.packing.edges), jets.tensor(2, widths[0])
+    own, other = jets.particles(widths[0]), jets.particles(widths[0])
+    received, readout = ops.all_pairs_messages(own, other, jets.packing, layers, edges)
+    return joined(jets, [received], [readout])
+
+
+def edge_invariants(jets, euclidean):
+    x = jets.particles(4)
+    return ops.edge_invariants(x.double(), jets.packing, x.dtype, euclidean)[real_edges(jets)]
+
+
+def sum_differences(jets):
+    weights = jets.pair_function(1)(*jets.packing.edges)
+    return ops.sum_differences(jets.particles(4).double(), weights, jets.packing)[jets.present]
+
+
+def mix_edges(jets, before, after, last, slope):
+    x, weights = jets.pair_function(before)(*jets.packing.edges), jets.tensor(2, after, before)
+    layer = (jets.tensor(last, after), jets.tensor(last)) if last else None
+    ends = jets.particles(after), jets.particles(after)
+    values, *sums = ops.mix_edges(x, weights, *ends, jets.packing, slope, layer)
+    return joined(jets, sums, [values])
 
 
 def pair_features(jets, formulas):
@@ -236,6 +276,20 @@ CASES = {
     "nearest_neighbors": variants(nearest_neighbors, {}),
     "sum_edges": variants(sum_edges, {}),
     "edge_ends": variants(edge_ends, {}),
+    "all_pairs_messages": variants(
+        all_pairs_messages,
+        {"widths": [72, 40], "activation": "relu", "complete": True},
+        {"widths": [7, 16], "activation": "silu", "complete": True},
+        {"widths": [128, 19, 5], "activation": "relu", "complete": False},
+    ),
+    "edge_invariants": variants(edge_invariants, {"euclidean": False}, {"euclidean": True}),
+    "sum_differences": variants(sum_differences, {}),
+    "mix_edges": variants(
+        mix_edges,
+        {"before": 10, "after": 37, "last": 35, "slope": 1.0},
+        {"before": 35, "after": 16, "last": 3, "slope": 0.01},
+        {"before": 16, "after": 21, "last": None, "slope": 0.01},
+    ),
     "pair_features": variants(
         pair_features, {"formulas": dict.fromkeys(PAIR_FEATURES)}, {"formulas": NOISY_SELF_PAIRS}
     ),

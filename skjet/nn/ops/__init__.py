@@ -20,6 +20,12 @@ import skjet.nn.ops.gpu.pairs
 import skjet.nn.ops.gpu.segments
 import skjet.nn.ops.gpu.stacks
 import skjet.nn.ops.large_jets  # noqa: F401
+from skjet.nn.ops.reference.all_pairs import (
+    MessageLayers,
+    all_pairs_messages,
+    edge_invariants,
+    sum_differences,
+)
 from skjet.nn.ops.reference.attention import (
     PairBias,
     attention,
@@ -34,6 +40,7 @@ from skjet.nn.ops.reference.dense import (
     linear,
     rms_norm,
 )
+from skjet.nn.ops.reference.edge_mixing import SummedEdges, mix_edges
 from skjet.nn.ops.reference.graphs import edge_ends, nearest_neighbors, sum_edges
 from skjet.nn.ops.reference.offset_attention import twice_normalized_attention
 from skjet.nn.ops.reference.segments import (
@@ -55,19 +62,24 @@ from skjet.nn.ops.reference.stacks import (
 )
 
 __all__ = [
+    "MessageLayers",
     "PairBias",
     "Stack",
+    "SummedEdges",
+    "all_pairs_messages",
     "apply_stack",
     "attention",
     "class_attention",
     "dropout",
     "edge_ends",
+    "edge_invariants",
     "edge_messages",
     "embed_pairs",
     "feed_forward",
     "gated_feed_forward",
     "linear",
     "map_jets",
+    "mix_edges",
     "nearest_neighbors",
     "neighbor_features",
     "pair_features",
@@ -79,6 +91,7 @@ __all__ = [
     "segment_spread",
     "segment_sum",
     "self_attention",
+    "sum_differences",
     "sum_edges",
     "sum_into_cells",
     "twice_normalized_attention",
