@@ -44,6 +44,7 @@ from .meta import ReweightedClassifier as ReweightedClassifier
 from .meta import WorkingPointClassifier as WorkingPointClassifier
 from .preprocessing import JetConstituentFeaturizer as JetConstituentFeaturizer
 from .preprocessing import JetImager as JetImager
+from .preprocessing import JetObservableEncoder as JetObservableEncoder
 from .preprocessing import JetObservables as JetObservables
 from .preprocessing import PairwiseInteractionEncoder as PairwiseInteractionEncoder
 from .regressors import ABCNetRegressor as ABCNetRegressor

@@ -21,10 +21,10 @@ def test_each_missing_extra_is_named(monkeypatch, tmp_path):
     tagger = make_pipeline(skjet.JetConstituentFeaturizer(), skjet.PFNClassifier(max_epochs=1))
     skjet.save(tagger.fit(X, y), tmp_path / "model")
     assert skjet.load(tmp_path / "model").predict(X).tolist() == tagger.predict(X).tolist()
+    assert skjet.JetObservables().fit_transform(X).all()
     for extra, call in {
         "onnx": lambda: skjet.export.to_onnx(tagger, tmp_path / "model.onnx"),
         "plot": lambda: skjet.plotting.TrainingHistoryDisplay.from_estimator(tagger),
-        "fastjet": lambda: skjet.JetObservables().fit_transform(X),
         "pythia": lambda: skjet.datasets.make_jets(2, "top"),
     }.items():
         with pytest.raises(ModuleNotFoundError, match=rf'pip install .*"\.\[{extra}\]"'):

@@ -18,6 +18,7 @@ from skjet.tasks import ParticleTask, Task
 
 _PIXELS_PER_PARTICLE = 64  # of equal cost in memory, for sizing batches
 _PAIR_HEAD_COST = 4
+_OBSERVABLE = "observable "  # before a field's name, among the expressions
 _MAX_PAIR_HEAD_PARTICLES = 512
 
 
@@ -60,6 +61,13 @@ def describe(jets: FlatJets, needs: Needs, name: str, expected: InputSpec | None
     if not needs.several_collections and used != [COLLECTION]:
         raise ValueError(f"{needs.who} takes the constituents alone, but {used} are featurized.")
     main = schemas[COLLECTION]
+    observables = {_OBSERVABLE + field: text for field, text in main.observables}
+    if (
+        expected
+        and not observables
+        and any(k.startswith(_OBSERVABLE) for k in expected.expressions)
+    ):
+        raise _missing_step(needs, name, "jet observables", "JetObservableEncoder()")
     if needs.image and main.image is None:
         raise _missing_step(needs, name, "images", "JetImager()")
     if needs.pairs and main.pairs is None:
@@ -73,7 +81,9 @@ def describe(jets: FlatJets, needs: Needs, name: str, expected: InputSpec | None
         {key: () if needs.image else schemas[key].features for key in used},
         pair_features=pairs.names if pairs else (),
         image=main.image if needs.image else None,
-        expressions={f"{k}.{n}": text for k in used for n, text in schemas[k].expressions},
+        expressions={f"{k}.{n}": text for k in used for n, text in schemas[k].expressions}
+        | observables,
+        jet_features=tuple(field for field, _ in main.observables),
         functions={key: digest for key, digest in functions.items() if digest},
         axis_columns={key: schemas[key].axis_columns for key in used if has_axis},
         axis_correction={key: schemas[key].axis_correction for key in used if has_axis},

@@ -89,8 +89,10 @@ class JetNetwork(NetworkEstimator):
         return X if isinstance(X, FileBackedJets) else flatten_jets(X)
 
     def _describe(self, given: Given, earlier: InputSpec | None) -> InputSpec:
-        some, jet_features = on_sample(given.X, lambda jets: jets), tuple(self.jet_features)
+        some = on_sample(given.X, lambda jets: jets)
         found = describe(some, self._needs(), "X", earlier)
+        observables = [name for name in found.jet_features if name not in self.jet_features]
+        jet_features = (*self.jet_features, *observables)
         check_no_target_is_read(given, some, jet_features, self.tasks or {}, is_regressor(self))
         found = replace(found, jet_features=jet_features, pt_range=PtRange.of(given.X))
         if earlier and earlier.pt_range:

@@ -21,7 +21,7 @@ class InputSpec:
     jet_features: tuple[str, ...] = ()
     pair_features: tuple[str, ...] = ()
     image: Image | None = None
-    #: The definitions of named expressions, by ``collection.name``.
+    #: The definitions of named expressions, by ``collection.name``, and of jet observables.
     expressions: dict[str, str] = field(default_factory=dict)
     #: Digests of the user's functions. They change with Python's version, so only fit compares.
     functions: dict[str, str] = field(default_factory=dict)

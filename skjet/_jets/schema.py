@@ -81,6 +81,8 @@ class Schema:
     definitions: tuple[tuple[str, str], ...] = ()
     #: Whether ``px, py, pz, E`` are whatever a featurizer's ``vectors`` say, physical or not.
     given_vectors: bool = False
+    #: The per-jet fields computed from these particles for a network, as ``(field, definition)``.
+    observables: tuple[tuple[str, str], ...] = ()
 
     def parameters(self) -> dict[str, str] | None:
         return None if self == Schema() else {PARAMETER: json.dumps(asdict(self))}
@@ -99,5 +101,6 @@ def parse_schema(text: str | None) -> Schema:
         "expressions": tuple(map(tuple, given["expressions"])),
         "fields_read": tuple(given["fields_read"]),
         "definitions": tuple(map(tuple, given.get("definitions", ()))),
+        "observables": tuple(map(tuple, given.get("observables", ()))),
     }
     return Schema(**given | typed)

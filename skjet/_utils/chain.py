@@ -43,6 +43,11 @@ def network_of(estimator: Any) -> Any:
     return network
 
 
+def computed_jet_fields(steps: list[Any]) -> set[str]:
+    """The per-jet fields that these steps add, and which the jets therefore need not bring."""
+    return {name for step in steps for name in getattr(step, "_jet_fields_out", list)()}
+
+
 def transformed(estimator: Any, X: Any) -> Any:
     """The jets as they reach the last step."""
     for step in flatten_chain(estimator)[:-1]:

@@ -1,11 +1,13 @@
 """A fitted pipeline as one torch module on padded tensors, built from its own steps' formulas."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from skjet._jets.flat import COLLECTION
 from skjet._utils import torch_private
 from skjet.export._outputs import in_input_slots
 from skjet.export._padded import PaddedCollection, PaddedJets
@@ -15,7 +17,8 @@ from skjet.meta._ddt import shift_at
 from skjet.nn import ops
 from skjet.nn.batch import CollectionBatch, JetBatch
 from skjet.physics.features import FEATURE_SETS, Particles
-from skjet.preprocessing import JetConstituentFeaturizer, JetImager
+from skjet.physics.observables import Substructure
+from skjet.preprocessing import JetConstituentFeaturizer, JetImager, JetObservableEncoder
 from skjet.preprocessing._selection import Rule
 
 
@@ -55,16 +58,21 @@ class PipelineGraph(nn.Module):
     def results(self, jets: PaddedJets) -> dict[str, Tensor]:
         shifts, selected = [], set()
         # Each is 0 for a jet, or NaN if it has a value that the pipeline would refuse.
-        faults = [jets.per_jet[name] - jets.per_jet[name] for name in self.network.jet_features]
+        faults: list[Tensor] = []
         for step, read in self.steps:
             if isinstance(step, DDTClassifier):
                 columns = list(map(jets.jet_variable, step.variables_, step.stored_))
                 shift = shift_at(step.map_, columns).float()
                 shifts.append(shift[:, None] * torch.tensor(step.is_signal_).float())
                 faults += [(column - column).float() for column in columns]
+            elif isinstance(step, JetObservableEncoder):
+                jets = _with_observables(jets, step)
             elif isinstance(step, JetConstituentFeaturizer | JetImager):
                 selected.add(step._rule().collection)
                 jets = _transformed(jets, step, read, faults)
+        if self.network.jet_features:
+            values = torch.stack([jets.per_jet[name] for name in self.network.jet_features], 1)
+            faults.append((values - values).sum(1))
         for name in sorted(self.network.fields.keys() - selected):
             jets = jets.select(Rule(name, key=lambda _: None), ())
         outputs = self.network(jets)
@@ -80,6 +88,19 @@ class PipelineGraph(nn.Module):
         per_jet = given.pop(None)
         collections = {key: PaddedCollection.of(x.pop("mask"), x) for key, x in given.items()}
         return PaddedJets.of(collections, per_jet, self.inputs.axis_use == "optional")
+
+
+def _with_observables(jets: PaddedJets, step: JetObservableEncoder) -> PaddedJets:
+    given = jets.collections[COLLECTION]
+    momenta = jets.with_collection(COLLECTION, replace(given, fields={"p4": given.fields["p4"]}))
+    particles = momenta.select(Rule(), ()).collections[COLLECTION]
+    p4 = particles.packing.split(particles.fields["p4"])[0]
+    assert jets.total is not None
+    columns = step._columns(
+        Substructure(p4, particles.mask, jets.total, float(step.radius))
+    ).float()
+    added = {name: columns[:, i] for i, name in enumerate(step._jet_fields_out())}
+    return replace(jets, per_jet=jets.per_jet | added)
 
 
 def _transformed(

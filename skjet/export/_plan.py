@@ -17,18 +17,30 @@ from skjet._jets.axis import raw_factor_prefix, stored_axis
 from skjet._jets.flat import COLLECTION
 from skjet._jets.variables import stored_field
 from skjet._training.jet_inputs import JetInputs
-from skjet._utils.chain import flatten_chain, network_of
+from skjet._utils.chain import computed_jet_fields, flatten_chain, network_of
 from skjet.export import _made_up, _probes
 from skjet.export._feeds import AXIS, AxisUse, Inputs
 from skjet.export._outputs import Head
 from skjet.meta import DDTClassifier
 from skjet.meta._base import MetaClassifier
 from skjet.physics import P4
-from skjet.preprocessing import JetConstituentFeaturizer, JetImager, PairwiseInteractionEncoder
+from skjet.physics.observables import KT_TAUS
+from skjet.preprocessing import (
+    JetConstituentFeaturizer,
+    JetImager,
+    JetObservableEncoder,
+    PairwiseInteractionEncoder,
+)
 from skjet.preprocessing._base import AxisTransformer
 from skjet.preprocessing._selection import Rule
 
-_EXPORTABLE = JetConstituentFeaturizer | JetImager | PairwiseInteractionEncoder | MetaClassifier
+_EXPORTABLE = (
+    JetObservableEncoder
+    | JetConstituentFeaturizer
+    | JetImager
+    | PairwiseInteractionEncoder
+    | MetaClassifier
+)
 
 
 class Plan:
@@ -44,6 +56,12 @@ class Plan:
             raise TypeError(
                 f"{foreign[0]!r} cannot go into the graph. Express it as features of "
                 "JetConstituentFeaturizer, which may be expressions or functions."
+            )
+        self.encoders = [step for step in self.steps if isinstance(step, JetObservableEncoder)]
+        if clustered := [name for step in self.encoders for name in step._among(KT_TAUS)]:
+            raise ValueError(
+                f"The observables {clustered} need the jet clustered, which a graph cannot do. "
+                f"Train with {['medoid_' + name for name in clustered]} instead."
             )
         self.shifts = [step for step in self.steps if isinstance(step, DDTClassifier)]
         if any(not isinstance(name, str) for step in self.shifts for name in step.variables_):
@@ -104,7 +122,7 @@ class Plan:
     def inputs(self) -> Inputs:
         collections, per_jet = {}, set(self.spec.jet_features)
         used = [*self.taken.collections, *(rule.collection for rule in self.rules)]
-        sums = bool(self.shifts) or any(rule.has_axis for rule in self.rules)
+        sums = bool(self.shifts or self.encoders) or any(rule.has_axis for rule in self.rules)
         for name in dict.fromkeys(
             [COLLECTION] * (sums and self.jets.constituents.has_momenta) + used
         ):
@@ -130,7 +148,8 @@ class Plan:
         correction: Any = max(corrections - {"optional"} or {"optional"})
         if None in variables and correction != "kept":  # DDT takes the corrected momentum
             variables += [name for name in self.jets.per_jet if raw_factor_prefix(name) is not None]
-        names = sorted(self.jets.per_jet.keys() & {*per_jet, *variables})
+        computed = computed_jet_fields(self.steps)
+        names = sorted(self.jets.per_jet.keys() & {*per_jet, *variables} - computed)
         wanted = [rule.axis_columns for rule in self.rules]
         columns = stored_axis(self.jets).shape[1] if None in variables or set(wanted) - {0} else 0
         use: AxisUse = "exact" if None in wanted else "fitted"

@@ -11,7 +11,7 @@ from skjet._jets.layouts.request import Request
 from skjet._jets.layouts.wishes import Configured, Needed
 from skjet._jets.stream import FileBackedJets
 from skjet._jets.targets import names_in
-from skjet._utils.chain import flatten_chain
+from skjet._utils.chain import computed_jet_fields, flatten_chain
 
 
 def tree_of(model: Any) -> str | None:
@@ -29,7 +29,8 @@ def request_for(
     check_is_fitted(model)
     steps = flatten_chain(model)
     specs = [step.input_spec_ for step in steps if hasattr(step, "input_spec_")]
-    jet_features = [name for spec in specs for name in spec.jet_features]
+    computed = computed_jet_fields(steps)
+    jet_features = [name for spec in specs for name in spec.jet_features if name not in computed]
     variables = _variables(steps)
     if configurations := _configurations(steps):
         wish = replace(Configured.of(configurations), per_jet=jet_features, optional=variables)

@@ -78,8 +78,8 @@ class Particles:
 
     @classmethod
     def of(cls, p4: Tensor, axis: Callable[[str], Tensor] | None = None) -> "Particles":
-        """From momenta of shape ``(particles, 4)``."""
-        return cls(P4, lambda name: p4[:, P4.index(name)], axis)
+        """From momenta of shape ``(..., 4)``."""
+        return cls(P4, lambda name: p4[..., P4.index(name)], axis)
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._cache:

@@ -2,7 +2,13 @@
 
 from skjet.preprocessing._featurizer import JetConstituentFeaturizer
 from skjet.preprocessing._imager import JetImager
-from skjet.preprocessing._observables import JetObservables
+from skjet.preprocessing._observables import JetObservableEncoder, JetObservables
 from skjet.preprocessing._pairs import PairwiseInteractionEncoder
 
-__all__ = ["JetConstituentFeaturizer", "JetImager", "JetObservables", "PairwiseInteractionEncoder"]
+__all__ = [
+    "JetConstituentFeaturizer",
+    "JetImager",
+    "JetObservableEncoder",
+    "JetObservables",
+    "PairwiseInteractionEncoder",
+]

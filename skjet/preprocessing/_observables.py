@@ -1,49 +1,106 @@
-"""Classic substructure observables, as a table for boosted trees."""
+"""Substructure observables: as a table for boosted trees, or beside the particles for a network."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar
 
 import awkward as ak
 import numpy as np
 import torch
+from torch import Tensor
 
 from skjet._jets import FlatJets
-from skjet._jets.flat import Collection, offsets_from
-from skjet._utils.optional import import_optional
+from skjet._jets.axis import UNTRUNCATED
+from skjet._jets.flat import COLLECTION, BadJetsError
+from skjet._jets.stream import Jets
 from skjet._utils.sklearn_private import Interval
-from skjet.nn import ops
-from skjet.nn.packing import Packing
 from skjet.physics import P4
-from skjet.physics.lorentz import minkowski
-from skjet.preprocessing._base import JetTransformer, require_momenta
-from skjet.preprocessing._selection import Rule, Selection, select
+from skjet.physics.observables import (
+    BETAS,
+    CORRELATORS,
+    FORMULAS,
+    KT_TAUS,
+    LEADING,
+    MEDOID_TAUS,
+    SUMS,
+    Substructure,
+    without_ending,
+)
+from skjet.preprocessing._base import JaggedTransformer, JetTransformer, require_momenta
+from skjet.preprocessing._selection import Rule, select
 
-_SUMS = ("mass", "multiplicity", "girth", "pt_dispersion")
-_SUBJETTINESS = ("tau1", "tau2", "tau3", "tau21", "tau32")
-_CORRELATORS = ("e2", "e3", "C2", "D2")
-OBSERVABLES = (*_SUMS, *_SUBJETTINESS, *_CORRELATORS)
-_MAX_CORRELATOR_PARTICLES = 1024  # e3 takes n³ steps
-_LARGEST_RADIUS = 1000.0  # that FastJet allows; clusters all constituents into one jet
+_MAX_PAIRED_PARTICLES = 1024  # e3 takes n³ steps
+_BATCH = 1 << 14  # slots; a batch then stays in the cache
+_LEAST_SLOTS = 32  # what a smaller jet costs, too
+_PLACEHOLDER = np.array([[1, 0, 0, 1]], np.float32)
 
 
 @dataclass(repr=False, eq=False)
-class JetObservables(JetTransformer):
+class _Observables(JetTransformer):
+    observables: Sequence[str] | None = None
+    radius: float = 0.8
+    beta: float = 1.0
+
+    _DEFAULT: ClassVar[tuple[str, ...]]
+    _parameter_constraints: ClassVar[dict] = {
+        "observables": [list, tuple, None],
+        "radius": [Interval(Real, 0, None, closed="neither")],
+        "beta": [Interval(Real, 0, None, closed="neither")],
+    }
+
+    def _chosen(self) -> list[str]:
+        names = list(self._DEFAULT if self.observables is None else self.observables)
+        known = [*FORMULAS, *(name + end for name in FORMULAS if name not in SUMS for end in BETAS)]
+        if not names or any(name not in known for name in names):
+            raise ValueError(
+                f"observables must be among {list(FORMULAS)}, and those with angles may end in "
+                f"{' or '.join(BETAS)}; got {names}."
+            )
+        return names
+
+    def _among(self, formulas: Any) -> list[str]:
+        return [name for name in self._chosen() if without_ending(name, 1)[0] in formulas]
+
+    def _fit(self, jets: Jets) -> None:
+        self._chosen()
+
+    def _columns(self, jets: Substructure) -> Tensor:
+        return jets.observables(self._chosen(), float(self.beta))
+
+    def _values(self, jets: FlatJets) -> np.ndarray:
+        require_momenta(jets, type(self).__name__)
+        paired, counts = self._among(CORRELATORS), jets.counts
+        if paired and len(rows := np.flatnonzero(counts > _MAX_PAIRED_PARTICLES)):
+            raise BadJetsError(
+                f"Jet {rows[0]} has {counts[rows[0]]} particles, but energy correlators are "
+                f"limited to {_MAX_PAIRED_PARTICLES}. Leave {paired} out of observables.",
+                rows,
+            )
+        table = np.empty((len(jets), len(self._chosen())))
+        for rows, batch in _batches(jets, float(self.radius)):
+            table[rows] = self._columns(batch).numpy()
+        return table
+
+
+@dataclass(repr=False, eq=False)
+class JetObservables(_Observables):
     """One row of substructure observables for each jet: the baseline that a tagger has to beat.
 
     ``set_output(transform="pandas")`` gives a DataFrame. N-subjettiness and the energy
-    correlators come from FastJet (the ``fastjet`` extra). A ratio with a zero denominator is 0.
+    correlators have FastJet's values. A ratio with a zero denominator is 0.
 
     Parameters
     ----------
     observables : sequence of str, optional
-        By default all: ``mass, multiplicity, girth, pt_dispersion, tau1, tau2, tau3, tau21,
-        tau32, e2, e3, C2, D2``. All are computed from the constituents alone.
+        By default ``mass, multiplicity, girth, pt_dispersion, tau1, tau2, tau3, tau21, tau32, e2,
+        e3, C2, D2``; those of :class:`JetObservableEncoder` may be named too. All are computed
+        from the constituents alone.
     radius : float, default=0.8
         The jet radius, which normalises τ_N.
     beta : float, default=1
-        The angular exponent of τ_N (one-pass kT axes) and of the correlators.
+        The angular exponent of τ_N (one-pass kT axes) and of the correlators. A name that ends in
+        ``_beta05`` or ``_beta2`` has 0.5 or 2 instead.
 
     Examples
     --------
@@ -53,72 +110,107 @@ class JetObservables(JetTransformer):
     array([[6., 2.]])
     """
 
-    observables: Sequence[str] | None = None
-    radius: float = 0.8
-    beta: float = 1.0
-
-    _parameter_constraints: ClassVar[dict] = {
-        "observables": [list, tuple, None],
-        "radius": [Interval(Real, 0, None, closed="neither")],
-        "beta": [Interval(Real, 0, None, closed="neither")],
-    }
+    _DEFAULT: ClassVar[tuple[str, ...]] = (*SUMS, *KT_TAUS, *CORRELATORS)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns."""
-        names = OBSERVABLES if self.observables is None else self.observables
-        if not names or not set(names) <= set(OBSERVABLES):
-            raise ValueError(f"observables must be among {OBSERVABLES}; got {names}.")
-        return np.array(names, dtype=object)
+        return np.array(self._chosen(), dtype=object)
 
     def _transform(self, jets: FlatJets) -> np.ndarray:
-        require_momenta(jets, "JetObservables")
-        names, counts = self.get_feature_names_out(), jets.counts
-        if set(names) & set(_CORRELATORS) and counts.max(initial=0) > _MAX_CORRELATOR_PARTICLES:
-            raise ValueError(
-                f"Jet {counts.argmax()} has {counts.max()} particles, but energy correlators are "
-                f"limited to {_MAX_CORRELATOR_PARTICLES}. Leave {_CORRELATORS} out of observables."
-            )
-        table = np.empty((len(jets), len(names)))
-        for selection in select(jets, Rule()):
-            columns = _sums(selection)
-            if not set(names) <= set(_SUMS):
-                columns |= self._substructure(selection.particles, set(names))
-            rows = slice(selection.first_jet, selection.first_jet + len(selection.jets))
-            table[rows] = np.stack([columns[name] for name in names], axis=1)
-        return table
-
-    def _substructure(self, particles: Collection, names: set[str]) -> dict[str, np.ndarray]:
-        fastjet, counts = import_optional("fastjet", "fastjet"), particles.counts
-        tau, (e2, e3) = np.zeros((len(counts), 3)), np.zeros((2, len(counts)))
-        if (occupied := counts > 0).any():  # FastJet refuses an empty jet
-            momenta = {name: particles.fields[name].astype(np.float64) for name in P4}
-            filled = Collection(offsets_from(counts[occupied]), momenta)
-            definition = fastjet.JetDefinition(fastjet.kt_algorithm, _LARGEST_RADIUS)
-            sequence = fastjet.ClusterSequence(ak.Array(filled.to_layout()), definition)
-            if names & set(_SUBJETTINESS):
-                tau[occupied] = sequence.njettiness(njets=[1, 2, 3], beta=self.beta, R0=self.radius)
-            if names & set(_CORRELATORS):
-                e2[occupied], e3[occupied] = (
-                    sequence.exclusive_jets_energy_correlator(1, self.beta, n, func="generalized")
-                    for n in (2, 3)
-                )
-        tau1, tau2, tau3 = tau.T
-        subjettiness = tau1, tau2, tau3, _ratio(tau2, tau1), _ratio(tau3, tau2)
-        correlators = e2, e3, _ratio(e3, e2**2), _ratio(e3, e2**3)
-        return dict(zip((*_SUBJETTINESS, *_CORRELATORS), subjettiness + correlators, strict=True))
+        return self._values(jets)
 
 
-def _sums(selection: Selection) -> dict[str, np.ndarray]:
-    p, counts = selection.variables(), selection.particles.counts
-    terms = torch.stack([p.pt, p.pt**2, p.pt * p.delta_r], dim=1).double()
-    packing = Packing.from_counts(torch.from_numpy(counts))
-    pt, pt2, spread = ops.segment_sum(terms, packing).numpy().T
-    axis = torch.as_tensor(selection.summed)
-    mass = minkowski(axis, axis).clamp(min=0).sqrt().numpy()
-    return dict(
-        zip(_SUMS, (mass, counts, _ratio(spread, pt), _ratio(np.sqrt(pt2), pt)), strict=True)
+@dataclass(repr=False, eq=False)
+class JetObservableEncoder(JaggedTransformer, _Observables):
+    """Add substructure observables to the jets, for a network to take beside the particles.
+
+    Put it first, so that it sees all the particles. The network takes the observables after its
+    ``jet_features`` without being told, and :func:`skjet.export.to_onnx` computes them in the file.
+    They are the per-jet fields ``obs_log_mass``, ``obs_log_e2`` and so on.
+
+    Parameters
+    ----------
+    observables : sequence of str, optional
+        By default ``mass, multiplicity, girth, pt_dispersion``; the correlators ``e2, e3, C2, D2,
+        e2_beta05, e2_beta2, C2_beta2, D2_beta2``; ``leading_N2`` and ``leading_N3``, of the 12
+        hardest particles; and ``medoid_tau1`` to ``medoid_tau4`` with the ratios ``medoid_tau21``,
+        ``32`` and ``43``, whose axes are chosen among the 32 hardest particles. ``tau1`` and the
+        others with kT axes may be named too, but cannot be exported.
+    radius : float, default=0.8
+    beta : float, default=1
+        As for :class:`JetObservables`.
+    log : bool, default=True
+        Give the logarithm of each value plus a small floor, which is finite even for an empty
+        jet. Otherwise the fields are the plain values: ``obs_mass``.
+
+    Examples
+    --------
+    >>> from skjet import JetObservableEncoder
+    >>> jet = {"px": [[4.0, 4.0]], "py": [[3.0, -3.0]], "pz": [[0.0, 0.0]]}
+    >>> JetObservableEncoder(["mass"], log=False).fit_transform(jet).obs_mass.tolist()
+    [6.0]
+    """
+
+    log: bool = True
+
+    _DEFAULT: ClassVar[tuple[str, ...]] = (
+        *SUMS,
+        *CORRELATORS,
+        *("e2_beta05", "e2_beta2", "C2_beta2", "D2_beta2"),
+        *LEADING,
+        *MEDOID_TAUS,
     )
+    _parameter_constraints: ClassVar[dict] = {
+        **_Observables._parameter_constraints,
+        "log": ["boolean"],
+    }
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the fields that it adds."""
+        return np.array(self._jet_fields_out(), dtype=object)
+
+    def _jet_fields_out(self) -> list[str]:
+        return [f"obs_{'log_' * bool(self.log)}{name}" for name in self._chosen()]
+
+    def _columns(self, jets: Substructure) -> Tensor:
+        return jets.observables(self._chosen(), float(self.beta), self.log)
+
+    def _definition(self, name: str) -> str:
+        formula, beta = without_ending(name, float(self.beta))
+        settings = [f"beta={beta}"] * (formula not in SUMS)
+        settings += [f"radius={float(self.radius)}"] * (formula in KT_TAUS | MEDOID_TAUS)
+        return f"{formula}({', '.join(settings)})"
+
+    def _transform(self, jets: FlatJets) -> FlatJets:
+        schema, fields = jets.constituents.schema, self._jet_fields_out()
+        if schema.truncated or schema.given_vectors:
+            raise ValueError(
+                "JetObservableEncoder needs all of a jet's particles with their own momenta, but "
+                "a featurizer has been at them. Put it first in the pipeline."
+            )
+        columns = np.ascontiguousarray(self._values(jets).T, np.float32)
+        added = dict(zip(fields, map(ak.contents.NumpyArray, columns), strict=True))
+        definitions = zip(fields, map(self._definition, self._chosen()), strict=True)
+        observables = tuple((dict(schema.observables) | dict(definitions)).items())
+        jets = replace(jets, per_jet=jets.per_jet | added)
+        return jets.with_constituents(schema=replace(schema, observables=observables))
 
 
-def _ratio(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.divide(a, b, out=np.zeros_like(a), where=b > 0)
+def _batches(jets: FlatJets, radius: float) -> Iterator[tuple[np.ndarray, Substructure]]:
+    """Jets of like size, with their rows."""
+    from skjet.physics.fast_observables import FastSubstructure  # Numba is slow to import
+
+    momenta = replace(jets.constituents, fields={name: jets.particles[name] for name in P4})
+    per_jet = {name: x for name, x in jets.per_jet.items() if name == UNTRUNCATED}
+    for chunk in select(FlatJets({COLLECTION: momenta}, per_jet), Rule()):
+        assert chunk.summed is not None
+        particles, counts = chunk.particles, chunk.particles.counts
+        p4 = np.concatenate([np.stack([particles.fields[name] for name in P4], 1), _PLACEHOLDER])
+        order = np.argsort(-counts, kind="stable")
+        while len(order):
+            slots = np.arange(max(counts[order[0]], 1))
+            rows, order = np.split(order, [_BATCH // max(len(slots), _LEAST_SLOTS)])
+            mask = slots < counts[rows, None]
+            padded = p4.take(np.where(mask, particles.offsets[rows, None] + slots, -1), axis=0)
+            p4s, masks, totals = map(torch.from_numpy, (padded, mask, chunk.summed[rows]))
+            yield chunk.first_jet + rows, FastSubstructure(p4s, masks, totals, radius)

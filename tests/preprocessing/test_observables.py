@@ -1,12 +1,16 @@
 import itertools
 
+import awkward as ak
 import numpy as np
 import pytest
+import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skjet import JetObservables
+from skjet.physics.fast_observables import FastSubstructure
+from skjet.physics.observables import Substructure
 from tests.helpers import truncated
 
 
@@ -37,6 +41,74 @@ def test_correlators_equal_their_defining_sums(beta):
     np.testing.assert_allclose(
         row[["e2", "e3", "C2", "D2"]], [e2, e3, e3 / e2**2, e3 / e2**3], 1e-4
     )
+
+
+@pytest.mark.parametrize("beta", [0.5, 1, 1.3, 2])
+def test_subjettiness_and_correlators_are_fastjets(X, beta):
+    fastjet = pytest.importorskip("fastjet")
+    jets = truncated(X, [1, 2, 3, 4, 5, 8, 9, 16, 17, *[200] * 20])
+    p4 = ak.zip({name: ak.values_astype(jets[name], "f8") for name in ("px", "py", "pz", "E")})
+    sequence = fastjet.ClusterSequence(p4, fastjet.JetDefinition(fastjet.kt_algorithm, 1000.0))
+    taus = sequence.njettiness(njets=[1, 2, 3], beta=beta, R0=0.4)
+    correlators = [sequence.exclusive_jets_energy_correlator(1, beta, n) for n in (2, 3)]
+    found = table(jets, beta=beta, radius=0.4)[["tau1", "tau2", "tau3", "e2", "e3"]]
+    np.testing.assert_allclose(
+        found, np.column_stack([taus, *correlators]), 1e-6, 1e-7 * (beta < 1)
+    )
+
+
+def random_jet(size, width=0.5):
+    """It lies across φ = π. Also its particles' shares and distances, hardest first."""
+    pt, eta, phi = np.random.default_rng(size).random((3, size)) * [[1], [width], [width]]
+    pt = np.sort(pt**3)[::-1] + 0.01
+    around = np.angle(np.exp(1j * (phi[:, None] - phi)))
+    jet = {"pt": [pt], "eta": [eta], "phi": [phi + 2.9]}
+    return jet, pt / pt.sum(), np.hypot(eta[:, None] - eta, around)
+
+
+@pytest.mark.parametrize(("size", "width"), [(3, 0.5), (20, 6), (45, 0.5)])
+def test_medoid_subjettiness_follows_its_description(size, width):
+    jet, z, r = random_jet(size, width)
+
+    def best(others):
+        return min(range(min(size, 32)), key=lambda new: z @ r[[*others, new]].min(0))
+
+    axes, expected = [], []
+    for n in range(4):
+        axes.append(best(axes))
+        for i in range(n):
+            axes[i] = best(axes[:i] + axes[i + 1 :])
+        expected.append(z @ r[axes].min(0) / 0.8)
+    found = table(jet, observables=[f"medoid_tau{n}" for n in (1, 2, 3, 4)]).iloc[0]
+    np.testing.assert_allclose(found, expected, 1e-4)
+
+
+@pytest.mark.parametrize("size", [4, 9, 40])
+def test_n2_and_n3_equal_their_defining_sums(size):
+    jet, z, r = random_jet(size)
+    z = z[:12] / z[:12].sum()
+
+    def e(n_angles, n):
+        return sum(
+            z[list(some)].prod()
+            * np.prod(sorted(r[pair] ** 2 for pair in itertools.combinations(some, 2))[:n_angles])
+            for some in itertools.combinations(range(len(z)), n)
+        )
+
+    found = table(jet, observables=["leading_N2_beta2", "leading_N3_beta2"]).iloc[0]
+    np.testing.assert_allclose(found, [e(2, 3) / e(1, 2) ** 2, e(2, 4) / e(1, 3) ** 2], 1e-4)
+
+
+@pytest.mark.parametrize("beta", [0.5, 1.0, 1.3, 2.0])
+def test_the_correlators_of_an_export_are_those_of_the_kernel(beta):
+    p4 = torch.tensor(np.random.default_rng(0).normal(size=(3, 40, 4)), dtype=torch.float32)
+    p4[..., 3] = p4.norm(dim=2)
+    arguments = p4, torch.arange(40) < torch.tensor([[40], [2], [19]]), p4.sum(1).double(), 0.8
+    plain, fast = (
+        kind(*arguments).observables(["e2", "e3"], beta)
+        for kind in (Substructure, FastSubstructure)
+    )
+    torch.testing.assert_close(plain, fast, rtol=1e-5, atol=0)
 
 
 def test_tiny_jets_are_finite_and_leave_the_others_alone(X):
