@@ -10,7 +10,7 @@ from skjet._jets.fields import canonical_name, plain_spelling
 from skjet._jets.flat import Collection
 from skjet.physics import P4
 from skjet.physics.features import CATEGORICAL, POSITION, RELATIVE_ANGLES, VARIABLES, Scaling
-from skjet.preprocessing._observables import OBSERVABLES
+from skjet.physics.observables import OBSERVABLES
 
 #: These show which way round a jet lies.
 DIRECTIONAL = frozenset({*POSITION, "px", "py", "pz", "eta", "phi", "rapidity"})
@@ -74,7 +74,7 @@ def unknown_of_jets(
             return True
         if expression := _parsed(name):
             return all(map(stays, expression.names))
-        return observables_stay and name.removeprefix("log_") in OBSERVABLES
+        return observables_stay and name.removeprefix("obs_").removeprefix("log_") in OBSERVABLES
 
     return [name for name in jet_features if not stays(name)]
 

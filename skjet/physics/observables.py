@@ -242,3 +242,4 @@ CORRELATORS = {
 MEDOID_TAUS = _taus("medoid_tau", Angular.medoid_tau, 4)
 LEADING = {"leading_N2": _leading_n(2), "leading_N3": _leading_n(3)}
 FORMULAS = SUMS | KT_TAUS | CORRELATORS | MEDOID_TAUS | LEADING
+OBSERVABLES = (*FORMULAS, *(name + end for name in FORMULAS if name not in SUMS for end in BETAS))

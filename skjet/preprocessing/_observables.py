@@ -23,6 +23,7 @@ from skjet.physics.observables import (
     KT_TAUS,
     LEADING,
     MEDOID_TAUS,
+    OBSERVABLES,
     SUMS,
     Substructure,
     without_ending,
@@ -51,8 +52,7 @@ class _Observables(JetTransformer):
 
     def _chosen(self) -> list[str]:
         names = list(self._DEFAULT if self.observables is None else self.observables)
-        known = [*FORMULAS, *(name + end for name in FORMULAS if name not in SUMS for end in BETAS)]
-        if not names or any(name not in known for name in names):
+        if not names or any(name not in OBSERVABLES for name in names):
             raise ValueError(
                 f"observables must be among {list(FORMULAS)}, and those with angles may end in "
                 f"{' or '.join(BETAS)}; got {names}."

@@ -48,6 +48,7 @@ def test_each_jet_is_finite_and_depends_on_its_own_particles_in_any_order(X):
 def test_the_network_sees_the_whole_jet_through_them(tagger, X, y):
     mixed = pipeline(jet_features=["size"]).fit(with_extras(X), y)
     assert mixed[-1].input_spec_.jet_features == ("size", *tagger[0].get_feature_names_out())
+    assert not tagger[-1].augmentation_.left_out  # they do not turn with the jet
     jets = tagger[:-1].transform(X)
     np.testing.assert_allclose(np.exp(jets.obs_log_multiplicity) - 1, ak.num(X.constituents), 1e-5)
     changed = ak.with_field(jets, jets.obs_log_e3 + 1, "obs_log_e3")
