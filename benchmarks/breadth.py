@@ -68,6 +68,7 @@ def main():
         skjet.JetConstituentFeaturizer("kinpid"),
         skjet.PairwiseInteractionEncoder(),
         skjet.JetImager(),
+        skjet.LundTreeEncoder(),
         skjet.JetObservables(),
     ):
         time_sizes(repr(transformer), transformer.transform, X)

@@ -22,8 +22,10 @@ NAMES = (
     "LorentzNet",
     "PELICAN",
     "L-GATr-slim",
+    "LundNet",
+    "rPCN",
 )
-BLIND_TO_PID = ("Observables + trees", "EFN")
+BLIND_TO_PID = ("Observables + trees", "EFN", "LundNet")
 _TYPES = ["charge", "isChargedHadron", "isNeutralHadron", "isPhoton", "isElectron", "isMuon"]
 
 
@@ -50,5 +52,7 @@ def make_tagger(name, pid=False, **params):
         "EGNN": [*types, skjet.EGNNClassifier()],
         "PELICAN": [*types, skjet.PELICANClassifier()],
         "L-GATr-slim": [features, skjet.LGATrSlimClassifier()],
+        "LundNet": [("tree", skjet.LundTreeEncoder()), skjet.LundNetClassifier()],
+        "rPCN": [*types, skjet.RPCNClassifier()],
     }[name]
     return Pipeline([*steps, ("net", net.set_params(random_state=0, verbose=0, **params))])

@@ -1,6 +1,5 @@
 """
 Reproducing the papers
-======================
 
 Train a tagger on a public data set with its paper's recipe, and print its figures beside the
 published ones. It downloads the data, and runs unchanged under ``torchrun``::
@@ -25,7 +24,7 @@ FETCH = {
 }
 FEATURES = {"top": "kin", "qg": "kinpid", "jetclass": "full"}
 TYPES = ["charge", "isChargedHadron", "isNeutralHadron", "isPhoton", "isElectron", "isMuon"]
-# Accuracy, AUC, Rej50 and Rej30, from arXiv:1902.08570, 2202.03772 and 2201.08187.
+# Accuracy, AUC, Rej50 and Rej30, from each tagger's paper and from arXiv:2202.03772.
 PUBLISHED = {
     "top": {
         "ResNeXt-50": (0.936, 0.9837, 302, 1147),
@@ -40,6 +39,7 @@ PUBLISHED = {
         "JEDI-net": (0.930, 0.9807, None, 775),
         "EGNN": (0.922, 0.9760, 148, 540),
         "PELICAN": (None, None, None, 2250),  # arXiv:2307.16506, with batch norms
+        "rPCN": (None, 0.9845, 364, 1642),
     },
     "qg": {
         "ResNeXt-50": (0.821, 0.8960, 30.9, 80.8),
@@ -53,6 +53,7 @@ PUBLISHED = {
         "ParT-fine-tuned": (0.843, 0.9151, 42.4, 107.9),
         "LorentzNet": (0.844, 0.9156, 42.4, 110.2),
         "EGNN": (0.803, 0.8806, 26.3, 76.6),
+        "rPCN": (None, 0.9081, 38.6),
     },
     "jetclass": {
         "P-CNN": (0.809,),
@@ -99,6 +100,9 @@ def taggers(dataset):
         "EGNN": [*types, skjet.EGNNClassifier()],
         "PELICAN": [*types, skjet.PELICANClassifier(132, 78)],
         "L-GATr-slim": [features, skjet.LGATrSlimClassifier()],
+        # Its paper's figures are on a sample of its own.
+        "LundNet": [skjet.LundTreeEncoder(), skjet.LundNetClassifier()],
+        "rPCN": [*types, skjet.RPCNClassifier()],
     }
 
 

@@ -27,6 +27,7 @@ from .classifiers import GN2Classifier as GN2Classifier
 from .classifiers import JEDINetClassifier as JEDINetClassifier
 from .classifiers import LGATrSlimClassifier as LGATrSlimClassifier
 from .classifiers import LorentzNetClassifier as LorentzNetClassifier
+from .classifiers import LundNetClassifier as LundNetClassifier
 from .classifiers import ModuleClassifier as ModuleClassifier
 from .classifiers import ParTClassifier as ParTClassifier
 from .classifiers import ParticleNetClassifier as ParticleNetClassifier
@@ -36,6 +37,7 @@ from .classifiers import PCTClassifier as PCTClassifier
 from .classifiers import PELICANClassifier as PELICANClassifier
 from .classifiers import PFNClassifier as PFNClassifier
 from .classifiers import ResNeXtClassifier as ResNeXtClassifier
+from .classifiers import RPCNClassifier as RPCNClassifier
 from .meta import DDTClassifier as DDTClassifier
 from .meta import DisCoClassifier as DisCoClassifier
 from .meta import DistilledClassifier as DistilledClassifier
@@ -46,6 +48,7 @@ from .preprocessing import JetConstituentFeaturizer as JetConstituentFeaturizer
 from .preprocessing import JetImager as JetImager
 from .preprocessing import JetObservableEncoder as JetObservableEncoder
 from .preprocessing import JetObservables as JetObservables
+from .preprocessing import LundTreeEncoder as LundTreeEncoder
 from .preprocessing import PairwiseInteractionEncoder as PairwiseInteractionEncoder
 from .regressors import ABCNetRegressor as ABCNetRegressor
 from .regressors import EFNRegressor as EFNRegressor
@@ -54,6 +57,7 @@ from .regressors import GN2Regressor as GN2Regressor
 from .regressors import JEDINetRegressor as JEDINetRegressor
 from .regressors import LGATrSlimRegressor as LGATrSlimRegressor
 from .regressors import LorentzNetRegressor as LorentzNetRegressor
+from .regressors import LundNetRegressor as LundNetRegressor
 from .regressors import ModuleRegressor as ModuleRegressor
 from .regressors import ParticleNetLiteRegressor as ParticleNetLiteRegressor
 from .regressors import ParticleNetRegressor as ParticleNetRegressor
@@ -63,5 +67,6 @@ from .regressors import PCTRegressor as PCTRegressor
 from .regressors import PELICANRegressor as PELICANRegressor
 from .regressors import PFNRegressor as PFNRegressor
 from .regressors import ResNeXtRegressor as ResNeXtRegressor
+from .regressors import RPCNRegressor as RPCNRegressor
 
 __version__: str

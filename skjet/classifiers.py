@@ -6,11 +6,13 @@ from skjet._taggers.deep_sets import EFNClassifier, PFNClassifier
 from skjet._taggers.equivariant import EGNNClassifier, LGATrSlimClassifier, LorentzNetClassifier
 from skjet._taggers.gn2 import GN2Classifier
 from skjet._taggers.jedinet import JEDINetClassifier
+from skjet._taggers.lundnet import LundNetClassifier
 from skjet._taggers.module import ModuleClassifier
 from skjet._taggers.part import ParTClassifier
 from skjet._taggers.particlenet import ParticleNetClassifier, ParticleNetLiteClassifier
 from skjet._taggers.pelican import PELICANClassifier
 from skjet._taggers.point_clouds import ABCNetClassifier, PCTClassifier
+from skjet._taggers.rpcn import RPCNClassifier
 
 __all__ = [
     "ABCNetClassifier",
@@ -20,6 +22,7 @@ __all__ = [
     "JEDINetClassifier",
     "LGATrSlimClassifier",
     "LorentzNetClassifier",
+    "LundNetClassifier",
     "ModuleClassifier",
     "NetworkClassifier",
     "PCNNClassifier",
@@ -29,5 +32,6 @@ __all__ = [
     "ParTClassifier",
     "ParticleNetClassifier",
     "ParticleNetLiteClassifier",
+    "RPCNClassifier",
     "ResNeXtClassifier",
 ]

@@ -6,11 +6,13 @@ from skjet._taggers.deep_sets import EFNRegressor, PFNRegressor
 from skjet._taggers.equivariant import EGNNRegressor, LGATrSlimRegressor, LorentzNetRegressor
 from skjet._taggers.gn2 import GN2Regressor
 from skjet._taggers.jedinet import JEDINetRegressor
+from skjet._taggers.lundnet import LundNetRegressor
 from skjet._taggers.module import ModuleRegressor
 from skjet._taggers.part import ParTRegressor
 from skjet._taggers.particlenet import ParticleNetLiteRegressor, ParticleNetRegressor
 from skjet._taggers.pelican import PELICANRegressor
 from skjet._taggers.point_clouds import ABCNetRegressor, PCTRegressor
+from skjet._taggers.rpcn import RPCNRegressor
 
 __all__ = [
     "ABCNetRegressor",
@@ -20,6 +22,7 @@ __all__ = [
     "JEDINetRegressor",
     "LGATrSlimRegressor",
     "LorentzNetRegressor",
+    "LundNetRegressor",
     "ModuleRegressor",
     "NetworkRegressor",
     "PCNNRegressor",
@@ -29,5 +32,6 @@ __all__ = [
     "ParTRegressor",
     "ParticleNetLiteRegressor",
     "ParticleNetRegressor",
+    "RPCNRegressor",
     "ResNeXtRegressor",
 ]

@@ -11,6 +11,7 @@ from skjet._jets import FlatJets
 from skjet._jets.axis import stored_axis
 from skjet._jets.flat import COLLECTION, Collection
 from skjet._jets.schema import INPUT_POSITION
+from skjet._jets.tree import TREE, check_links, with_roots
 from skjet._training.jet_inputs import ASIDE, JetInputs
 from skjet.physics import P4
 from skjet.physics.pairs import NOISY_SELF_PAIRS
@@ -37,6 +38,8 @@ class Needs:
     #: The setting with which it does without pair features, for errors.
     no_pairs: str = "pair_channels=None"
     image: bool = False
+    #: Whether it reads the Lund tree, and no particles.
+    tree: bool = False
     several_collections: bool = True
     #: In a jet, over all collections.
     max_particles: int | None = None
@@ -50,6 +53,13 @@ def describe(jets: FlatJets, needs: Needs, name: str, expected: InputSpec | None
     _check_schemas_kept(jets, name)
     schemas = {key: x.schema for key, x in jets.collections.items()}
     used = sorted((k for k, x in schemas.items() if x.features), key=lambda k: (k != COLLECTION, k))
+    if (needs.tree or (expected and TREE in expected.features)) and TREE not in used:
+        raise _missing_step(needs, name, "Lund trees", "LundTreeEncoder()")
+    if needs.tree and used != [TREE]:
+        raise ValueError(
+            f"{needs.who} takes the Lund tree alone, but {used} are featurized. Remove the "
+            "featurizers of the others."
+        )
     for key, features in expected.features.items() if expected else ():
         if features and key not in used:
             step = "JetConstituentFeaturizer" + f"(collection={key!r})" * (key != COLLECTION)
@@ -103,11 +113,14 @@ def extract(
     if needs.momenta or pairs:
         _require_momenta(jets, needs, of_backbone)
     shared = (*(pairs.fields if pairs else P4 * needs.momenta), *("points",) * needs.points)
-    shared += ("pixel", "pixel_values") * needs.image
+    shared += ("pixel", "pixel_values") * needs.image + ("parent",) * needs.tree
     collections = {}
     for key, features in spec.features.items():
         names = ("features",) if features and needs.features != "unused" else ()
         collections[key] = _only(jets, needs, key, names + shared * (key in of_backbone))
+    if needs.tree:
+        check_links(jets.collections[TREE])
+        collections[TREE] = with_roots(collections[TREE])
     inputs = JetInputs(collections)
     inputs.particle_cost, inputs.fixed_cost = needs.particle_cost, needs.fixed_cost
     if spec.image:
@@ -119,6 +132,11 @@ def extract(
     _check_size(inputs.sizes, needs.max_particles, name, needs.who)
     for task_name, task in tasks.items():
         if isinstance(task, ParticleTask):
+            if needs.tree:
+                raise ValueError(
+                    f"The task {task_name!r} needs a network that encodes each particle, but "
+                    f"{needs.who} sees splittings. Use another, such as ParticleNet."
+                )
             check_particle_task(task, inputs, spec, name)
             collections[task.collection].fields[ASIDE + task_name] = task.encode(task.read(jets))
     return inputs

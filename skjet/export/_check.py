@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from skjet._jets import FlatJets
-from skjet._jets.flat import ranges
+from skjet._jets.flat import COLLECTION, ranges
 from skjet._jets.schema import INPUT_POSITION
+from skjet._jets.tree import TREE
 from skjet.export import _probes
 from skjet.export._feeds import slot_mask
 from skjet.export._outputs import collections_of, position_name, rows_in_network_order
@@ -34,7 +35,9 @@ def cases(
     plan: Plan, gaps: bool = False, prepare: Prepare = None
 ) -> Iterator[tuple[str, list[Case]]]:
     """Batches of the probes, by what is special about them, with the pipeline's results."""
-    limits = {name: plan.max_particles(name) for name in plan.inputs.collections}
+    inputs = plan.inputs
+    given = [COLLECTION if inputs.tree and key == TREE else key for key in inputs.collections]
+    limits = {name: plan.max_particles(name) for name in given}
     batches = _probes.shapes(plan.jets, limits)
     if plan.inputs.axis_use == "optional":
         for name, lost in (("energy", ("jet_energy",)), ("momentum", ("jet_energy", "jet_phi"))):
@@ -44,8 +47,8 @@ def cases(
     mask_of = _probes.with_gaps if gaps else slot_mask
     for name, some in batches.items():
         accepted = []
-        for jets in map(prepare, some) if prepare else some:
-            masks = {key: mask_of(jets.collections[key]) for key in limits}
+        for jets in map(inputs.with_tree, map(prepare, some) if prepare else some):
+            masks = {key: mask_of(jets.collections[key]) for key in inputs.collections}
             # Changed jets may lie where a feature is not defined, or be too large for the network.
             with suppress(*[ValueError] * (name != _probes.AS_GIVEN)):
                 accepted.append(Case(jets, masks, expected(plan, jets, masks)))

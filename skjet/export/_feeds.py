@@ -11,7 +11,9 @@ from skjet._jets.axis import Correction, stored_axis
 from skjet._jets.convert import open_collection
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import COLLECTION, Collection
+from skjet._jets.tree import TREE
 from skjet.physics import P4
+from skjet.preprocessing import LundTreeEncoder
 
 AXIS = "jet_p4"
 #: Imported weights take whatever momentum the jets have stored. So their file either has room for
@@ -28,6 +30,8 @@ class Inputs:
     axis_columns: int = 0
     axis_use: AxisUse = "fitted"
     axis_correction: Correction = "optional"
+    #: The parameters of the encoder of the Lund tree. No graph can cluster, so that is an input.
+    tree: dict[str, Any] | None = None
 
     @cached_property
     def sources(self) -> dict[str, tuple[str | None, str]]:
@@ -49,6 +53,7 @@ class Inputs:
             "jet_inputs": self.per_jet,
             "jet_axis": self.axis_use,
             "jet_energy_correction": self.axis_correction,
+            "lund_tree": self.tree,
         }
 
     @classmethod
@@ -57,7 +62,12 @@ class Inputs:
         collections = {name: fields for name, fields in found.items() if fields}
         use = metadata.get("jet_axis", "fitted")
         correction = metadata.get("jet_energy_correction", "kept")
-        return cls(collections, metadata["jet_inputs"], axis_columns, use, correction)
+        tree = metadata.get("lund_tree")
+        return cls(collections, metadata["jet_inputs"], axis_columns, use, correction, tree)
+
+    def with_tree(self, jets: FlatJets) -> FlatJets:
+        """The jets as ``feeds`` takes them."""
+        return LundTreeEncoder(**self.tree)._transform(jets) if self.tree else jets
 
     def opened(self, jets: FlatJets) -> FlatJets:
         for name in self.collections:
@@ -75,7 +85,9 @@ class Inputs:
             elif field == "mask":
                 feeds[name] = masks[key]
             else:
-                dtype = np.int64 if field == "pdgId" else np.float32
+                dtype = (
+                    np.int64 if field == "pdgId" or (key, field) == (TREE, "parent") else np.float32
+                )
                 feeds[name] = padded(_column(jets.collections[key], key, field), masks[key], dtype)
         return feeds
 

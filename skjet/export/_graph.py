@@ -30,13 +30,17 @@ class Network(nn.Module):
         self.tagger, self.pair_formulas = plan.module, plan.taken.pair_formulas
         self.fields = {name: list(x.fields) for name, x in plan.taken.collections.items()}
         self.jet_features = plan.spec.jet_features
+        self.takes_tree = plan.estimator._needs().tree
 
     def forward(self, jets: PaddedJets) -> list[Tensor]:
         collections, per_jet = {}, {}
         for name, fields in self.fields.items():
             particles = jets.collections[name]
             tensors = {field: particles.columns[field] for field in fields}
-            collections[name] = CollectionBatch(particles.packing, tensors)
+            packing, mask = particles.packing, particles.mask
+            if self.takes_tree:  # a jet without nodes has one of zeros, as its empty slots hold
+                packing = packing.of(mask | (torch.arange(mask.shape[1]) == 0))
+            collections[name] = CollectionBatch(packing, tensors)
         if self.jet_features:
             per_jet["jet_features"] = torch.stack([jets.per_jet[n] for n in self.jet_features], 1)
         outputs = self.tagger(JetBatch(collections, per_jet, self.pair_formulas))

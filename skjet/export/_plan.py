@@ -15,6 +15,7 @@ from skjet._fitted.inputs import InputSpec
 from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.axis import raw_factor_prefix, stored_axis
 from skjet._jets.flat import COLLECTION
+from skjet._jets.tree import TREE
 from skjet._jets.variables import stored_field
 from skjet._training.jet_inputs import JetInputs
 from skjet._utils.chain import computed_jet_fields, flatten_chain, network_of
@@ -29,6 +30,7 @@ from skjet.preprocessing import (
     JetConstituentFeaturizer,
     JetImager,
     JetObservableEncoder,
+    LundTreeEncoder,
     PairwiseInteractionEncoder,
 )
 from skjet.preprocessing._base import AxisTransformer
@@ -38,6 +40,7 @@ _EXPORTABLE = (
     JetObservableEncoder
     | JetConstituentFeaturizer
     | JetImager
+    | LundTreeEncoder
     | PairwiseInteractionEncoder
     | MetaClassifier
 )
@@ -66,11 +69,19 @@ class Plan:
         self.shifts = [step for step in self.steps if isinstance(step, DDTClassifier)]
         if any(not isinstance(name, str) for step in self.shifts for name in step.variables_):
             raise TypeError("A DDT variable that is a function cannot be exported. Use a field.")
+        encoders = [step for step in self.steps if isinstance(step, LundTreeEncoder)]
+        self.tree_encoder = encoders[-1] if encoders else None
+        if not encoders and self.estimator._needs().tree:
+            raise ValueError("Export the whole pipeline, with its LundTreeEncoder.")
         self._knows_fields = X is not None or _made_up.fields_seen(chain) is not None
         if X is None:
             self.jets = _made_up.jets_for(chain, self.transform)
         else:
-            self.jets = _probes.sample_of(X, [rule.collection for rule in self.rules])
+            given = [rule.collection for rule in self.rules]
+            given = [COLLECTION if self.tree_encoder and x == TREE else x for x in given]
+            self.jets = _probes.sample_of(X, given)
+        if self.tree_encoder:
+            self.jets = self.tree_encoder._transform(self.jets)
         self.module = copy.deepcopy(self.estimator.module_).cpu().eval().requires_grad_(False)
 
     def changed(self, **attributes: Any) -> Self:
@@ -132,6 +143,8 @@ class Plan:
                 per_jet |= read - given.fields.keys()
             if name in self.taken.collections:
                 read |= self.taken.collections[name].fields.keys() - {"features", "points"}
+            if name == TREE and all(rule.collection != TREE for rule in self.rules):
+                read.add("features")
             fields = sorted(read & given.fields.keys() - set(P4 * given.has_momenta))
             collections[name] = ["p4"] * given.has_momenta + ["mask", *fields]
         variables = [
@@ -155,7 +168,8 @@ class Plan:
         use: AxisUse = "exact" if None in wanted else "fitted"
         if use == "exact" and not self._knows_fields and self.jets.constituents.has_momenta:
             use = "optional"
-        return Inputs(collections, [AXIS] * (columns > 0) + names, columns, use, correction)
+        tree = self.tree_encoder._settings() if self.tree_encoder else None
+        return Inputs(collections, [AXIS] * (columns > 0) + names, columns, use, correction, tree)
 
     def transform(self, jets: FlatJets) -> tuple[FlatJets, Any]:
         """The jets as they reach the network, and what DDT subtracts from its main output."""

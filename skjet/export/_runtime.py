@@ -119,6 +119,7 @@ class OnnxTagger:
         return {value.name: value.shape for value in self.session_.get_outputs()}
 
     def _checked(self, jets: FlatJets) -> FlatJets:
+        jets = self._inputs.with_tree(jets)
         if len(jets):
             check_jets(jets := self._inputs.opened(jets), self._inputs, self.metadata_)
         return jets

@@ -11,6 +11,7 @@ from skjet._jets.layouts.request import Request
 from skjet._jets.layouts.wishes import Configured, Needed
 from skjet._jets.stream import FileBackedJets
 from skjet._jets.targets import names_in
+from skjet._jets.tree import TREE
 from skjet._utils.chain import computed_jet_fields, flatten_chain
 
 
@@ -68,9 +69,9 @@ def collections_of(model: Any) -> set[str]:
     """Those whose particles it reads."""
     steps = flatten_chain(model)
     specs = [step.input_spec_ for step in steps if hasattr(step, "input_spec_")]
-    return {name for spec in specs for name in spec.features} or {
-        getattr(step, "collection", COLLECTION) for step in steps
-    }
+    names = {name for spec in specs for name in spec.features}
+    names = names or {getattr(step, "collection", COLLECTION) for step in steps}
+    return names | {COLLECTION} if TREE in names else names
 
 
 def _configurations(steps: list[Any]) -> dict[str, Any]:

@@ -30,10 +30,13 @@ class EdgeConv(nn.Module):
             projection = Linear(in_channels, widths[-1], bias=False)
             self.shortcut = nn.Sequential(projection, BatchNorm(widths[-1]))
 
-    def forward(self, x: Tensor, neighbors: Tensor, edges: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, neighbors: Tensor | ops.TreeEdges, edges: Tensor | None = None
+    ) -> Tensor:
         """``(particles, in_channels)`` and ``(particles, k)`` to ``(particles, widths[-1])``.
 
         ``edges`` is ``(particles, k, edge_channels)``, as from :func:`ops.neighbor_features`.
+        The neighbours may also be those in a tree, from :func:`ops.tree_edges`.
         """
         if (edges is None) != (self.edge_norm is None):
             raise ValueError("EdgeConv takes edges if it has edge_channels, and only then.")
@@ -41,5 +44,9 @@ class EdgeConv(nn.Module):
             edges = self.edge_norm(edges.flatten(0, 1)).view_as(edges)
         first, *rest = self.linears
         stack = ops.Stack(rest, list(self.norms), ["relu"] * len(self.norms))
-        messages = ops.edge_messages(x, neighbors, first.get_parameter("weight"), stack, edges)
+        weight = first.get_parameter("weight")
+        if isinstance(neighbors, ops.TreeEdges):
+            messages = ops.tree_messages(x, neighbors, weight, stack)
+        else:
+            messages = ops.edge_messages(x, neighbors, weight, stack, edges)
         return messages if self.shortcut is None else (messages + self.shortcut(x)).relu()

@@ -42,7 +42,7 @@ def with_tokens(
         torch.cat([p4 / unit, constant([x for vector in extra for x in vector], p4).view(-1, 4)])[
             rows
         ],
-        F.pad(_in_own_columns(batch, n_features), (0, 0, 0, n_extra))[rows],
+        F.pad(in_own_columns(batch, n_features), (0, 0, 0, n_extra))[rows],
     )
 
 
@@ -53,7 +53,7 @@ def without_tokens(x: Tensor, batch: JetBatch, n_extra: int) -> Tensor:
     return x.index_select(0, rows)
 
 
-def _in_own_columns(batch: JetBatch, n_features: Mapping[str, int]) -> Tensor:
+def in_own_columns(batch: JetBatch, n_features: Mapping[str, int]) -> Tensor:
     check_collections(list(n_features), batch)
     parts: list[Tensor] = []
     before, total = 0, count_columns(n_features)

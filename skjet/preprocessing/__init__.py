@@ -2,6 +2,7 @@
 
 from skjet.preprocessing._featurizer import JetConstituentFeaturizer
 from skjet.preprocessing._imager import JetImager
+from skjet.preprocessing._lund import LundTreeEncoder
 from skjet.preprocessing._observables import JetObservableEncoder, JetObservables
 from skjet.preprocessing._pairs import PairwiseInteractionEncoder
 
@@ -10,5 +11,6 @@ __all__ = [
     "JetImager",
     "JetObservableEncoder",
     "JetObservables",
+    "LundTreeEncoder",
     "PairwiseInteractionEncoder",
 ]

@@ -82,6 +82,14 @@ TAGGERS = {
             ),
         ),
     ],
+    "lundnet": [
+        ("tree", skjet.LundTreeEncoder(kt_min=0.5)),
+        ("net", skjet.LundNetClassifier((8, 8), 16, head=16)),
+    ],
+    "rpcn": [
+        FEATURES,
+        ("net", skjet.RPCNClassifier((16,), 8, 1, modes=2, orientations=6, head=16)),
+    ],
     "padded_module": [FEATURES, ("net", skjet.ModuleClassifier(PaddedNet, module__width=16))],
     "packed_module": [FEATURES, ("net", skjet.ModuleClassifier(PackedNet, module__width=16))],
 }

@@ -16,7 +16,7 @@ from skjet.tasks import ParticleLabelTask, RegressionTask
 from tests.classifiers.taggers import TAGGERS, USERS_CLASSES, make_tagger
 from tests.helpers import data_file, truncated, with_extras
 
-SEVERAL = [name for name in TAGGERS if name != "resnext"]
+SEVERAL = [name for name in TAGGERS if name not in ("resnext", "lundnet")]
 LABELS = np.arange(192) // 96
 
 

@@ -22,6 +22,16 @@ def path(tmp_path):
     return tmp_path / "tagger.onnx"
 
 
+def tree_feeds(encoder, particles):
+    nodes = ak.pad_none(encoder.transform(particles).lund, 150, clip=True)
+    features, parent = ak.to_numpy(nodes.features), ak.to_numpy(nodes.parent)
+    return {
+        "lund_features": features.filled(9),
+        "lund_parent": parent.filled(999).astype(np.int64),
+        "lund_mask": ~np.ma.getmaskarray(parent),
+    }
+
+
 @pytest.mark.parametrize("name", TAGGERS)
 def test_contract(sample, X, y, name, path):
     tagger = make_tagger(name, lr=0.02, batch_size=8).fit(
@@ -37,13 +47,17 @@ def test_contract(sample, X, y, name, path):
         x.name: [d.dim_param or d.dim_value for d in x.type.tensor_type.shape.dim]
         for x in model.graph.input
     }
-    assert shapes == {"p4": ["jets", "particles", 4], "mask": ["jets", "particles"]}
+    usual = {"p4": ["jets", "particles", 4], "mask": ["jets", "particles"]}
+    nodes = ["jets", "lund_particles"]
+    tree = {"lund_features": [*nodes, 5], "lund_parent": nodes, "lund_mask": nodes}
+    assert shapes == (tree if name == "lundnet" else usual)
     assert OnnxTagger(path).classes_.tolist() == tagger.classes_.tolist()
 
     particles = shuffled(truncated(sample[0][1000:], [0, 1, 2, 3, 5, 23, 24, 25, 128, 128, 128]))
     expected = tagger.predict_proba(particles)
     assert expected.std(axis=0).max() > 1e-3
-    np.testing.assert_allclose(run(path, feeds_of(particles, 150)), expected, atol=2e-5)
+    feeds = tree_feeds(tagger[0], particles) if name == "lundnet" else feeds_of(particles, 150)
+    np.testing.assert_allclose(run(path, feeds), expected, atol=2e-5)
     np.testing.assert_allclose(OnnxTagger(path).predict_proba(particles), expected, atol=2e-5)
 
 

@@ -15,6 +15,7 @@ from skjet.nn.part import ParticleTransformer
 from skjet.nn.particlenet import ParticleNet
 from skjet.nn.pct import PointCloudTransformer
 from skjet.nn.pelican import PELICAN
+from skjet.nn.rpcn import RPCN
 from skjet.physics import P4
 from skjet.physics.pairs import PAIR_SETS
 from tests.helpers import randomize
@@ -36,6 +37,7 @@ BACKBONES = {
     "jedinet": lambda n: JEDINet(n, 16, 8, 8),
     "pelican": lambda n: PELICAN(n, 8, 6, 1, True),
     "lgatr_slim": lambda n: LGATrSlim(n, (4, 8), 2, 2, True),
+    "rpcn": lambda n: RPCN(n, [8], 4, 1, modes=2, orientations=5, irc_safe=False),
     "gn2": lambda n: GN2(n, 2, embedding=[8], width=16, depth=2, heads=2, output_width=8),
 }
 

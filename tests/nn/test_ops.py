@@ -99,6 +99,20 @@ def segment_spread(jets):
     return ops.segment_spread(jets.tensor(jets.packing.n_jets, 2, 3), jets.packing)[jets.present]
 
 
+def segment_outer(jets):
+    return ops.segment_outer(jets.particles(3), jets.particles(5), jets.packing)
+
+
+def tree_messages(jets, training):
+    """On the same jets with a root more in each."""
+    counts, (device, dtype) = (jets.packing.counts + 1).tolist(), jets.like
+    trees = Jets(counts, dtype, isinstance(jets.packing, PaddedPacking), device)
+    trees.leaves, trees.buffers = jets.leaves, jets.buffers
+    edges = ops.tree_edges((trees.packing.positions - 1) // 2, trees.packing)
+    stack = trees.stack([16, 32], ["relu", "relu"], training)
+    return ops.tree_messages(trees.particles(3), edges, trees.tensor(16, 6), stack)[trees.present]
+
+
 def sum_into_cells(jets):
     cells = jets.particles().detach().floor().long() + 1
     return ops.sum_into_cells(jets.particles(3), cells, jets.packing, 5)
@@ -271,6 +285,9 @@ CASES = {
         for name in ("sum", "mean", "max", "softmax")
     },
     "segment_spread": variants(segment_spread, {}),
+    "segment_outer": variants(segment_outer, {}),
+    "tree_edges": variants(tree_messages, {"training": False}),
+    "tree_messages": variants(tree_messages, {"training": True}, {"training": False}),
     "sum_into_cells": variants(sum_into_cells, {}),
     "map_jets": variants(map_jets, {}),
     "nearest_neighbors": variants(nearest_neighbors, {}),

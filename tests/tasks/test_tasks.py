@@ -25,7 +25,7 @@ TASKS = {
     "sign": ParticleLabelTask("sign", head=16),
     "groups": VertexTask("group", head=(32, 16)),
 }
-WITHOUT_PARTICLES = ("pcnn", "resnext", "padded_module")
+WITHOUT_PARTICLES = ("pcnn", "resnext", "lundnet", "padded_module")
 
 
 def with_tasks(name="packed_module", tasks=TASKS, **params):

@@ -61,6 +61,8 @@ def to_cmssw(
         The newest that CMSSW's releases before 2023 can load.
     """
     plan, mapped = Plan(pipeline, X), Mapped(variables)
+    if plan.tree_encoder:
+        raise ValueError("CMSSW's producer cannot make a Lund tree. Use to_onnx.")
     if plan.shifts:
         raise ValueError("The CMSSW form has no place for a DDT map. Use to_onnx.")
     steps, plan = _with_stand_ins(plan, mapped)

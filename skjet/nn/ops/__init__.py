@@ -42,6 +42,7 @@ from skjet.nn.ops.reference.dense import (
 )
 from skjet.nn.ops.reference.edge_mixing import SummedEdges, mix_edges
 from skjet.nn.ops.reference.graphs import edge_ends, nearest_neighbors, sum_edges
+from skjet.nn.ops.reference.moments import segment_outer
 from skjet.nn.ops.reference.offset_attention import twice_normalized_attention
 from skjet.nn.ops.reference.segments import (
     map_jets,
@@ -60,12 +61,14 @@ from skjet.nn.ops.reference.stacks import (
     neighbor_features,
     pair_features,
 )
+from skjet.nn.ops.reference.trees import TreeEdges, tree_edges, tree_messages
 
 __all__ = [
     "MessageLayers",
     "PairBias",
     "Stack",
     "SummedEdges",
+    "TreeEdges",
     "all_pairs_messages",
     "apply_stack",
     "attention",
@@ -87,6 +90,7 @@ __all__ = [
     "rms_norm",
     "segment_max",
     "segment_mean",
+    "segment_outer",
     "segment_softmax",
     "segment_spread",
     "segment_sum",
@@ -94,5 +98,7 @@ __all__ = [
     "sum_differences",
     "sum_edges",
     "sum_into_cells",
+    "tree_edges",
+    "tree_messages",
     "twice_normalized_attention",
 ]

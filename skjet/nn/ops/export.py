@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from skjet.nn.ops.reference import attention, graphs, segments
+from skjet.nn.ops.reference import attention, graphs, moments, segments, trees
 from skjet.nn.ops.reference.graphs import FAR, squared_distances
 from skjet.nn.ops.registry import implements
 from skjet.nn.packing import Packing, full_precision
@@ -20,6 +20,13 @@ def _masked(x: Tensor, packing: Packing, fill: float) -> Tensor:
 @implements(segments.segment_sum, "export")
 def segment_sum(x: Tensor, packing: Packing) -> Tensor | None:
     return _masked(x, packing, 0).sum(1) if isinstance(packing, PaddedPacking) else None
+
+
+@implements(moments.segment_outer, "export")
+def segment_outer(a: Tensor, b: Tensor, packing: Packing) -> Tensor | None:
+    if not isinstance(packing, PaddedPacking):
+        return None
+    return _masked(a, packing, 0).transpose(1, 2) @ _masked(b, packing, 0)
 
 
 @implements(segments.segment_max, "export")
@@ -51,6 +58,19 @@ def sum_edges(x: Tensor, packing: Packing) -> Tensor | None:
     slot = torch.arange(slots)
     real = packing.masks[0][:, None] & (slot[:, None] != slot)
     return x.view(jets * slots, slots, x.shape[1]).where(real.flatten(0, 1)[..., None], 0).sum(1)
+
+
+@implements(trees.tree_edges, "export")
+def tree_edges(parents: Tensor, packing: Packing) -> trees.TreeEdges | None:
+    """Roots and empty slots have edges too, whose ends are both no node."""
+    if not isinstance(packing, PaddedPacking):
+        return None
+    first, none = packing.first_slots.index_select(0, packing.jet_index), packing.n_particles
+    is_child = packing.masks[0].flatten() & (packing.positions > 0)
+    in_order = packing.rows.scatter(0, first + packing.positions, packing.rows)
+    above = in_order.index_select(0, first + parents.where(is_child, 0))
+    ends = packing.rows.where(is_child, none), above.where(is_child, none)
+    return trees.TreeEdges.between(*ends, none)
 
 
 @implements(graphs.nearest_neighbors, "export")
