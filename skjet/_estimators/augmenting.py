@@ -12,6 +12,7 @@ from skjet._estimators.inputs import Needs, extract
 from skjet._fitted.inputs import InputSpec
 from skjet._jets import FlatJets
 from skjet._jets.stream import Jets, on_sample
+from skjet._jets.tree import TREE
 from skjet._training import user_callbacks
 from skjet._training.augmenter import Augmenter
 from skjet.augment import Augmentation, ParticleDropout
@@ -94,6 +95,8 @@ def _obstacle(
     """A cause and its cure."""
     survey, name = fit.survey, augmentation._name
     drops = isinstance(augmentation, ParticleDropout)
+    if "parent" in survey.taken.get(TREE, ()) and (drops or augmentation._moves):
+        return "the Lund tree is made once, before training", "Leave it out of augment."
     if isinstance(augmentation, ParticleDropout) and augmentation.collection not in survey.taken:
         cause = f"the network does not take the collection {augmentation.collection!r}"
         return cause, f"Set its collection to one of {list(survey.taken)}."

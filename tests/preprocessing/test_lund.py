@@ -4,6 +4,7 @@ import pytest
 
 import skjet
 from skjet import JetConstituentFeaturizer, LundTreeEncoder
+from skjet.augment import ParticleDropout, Rotation
 from skjet.io import open_jets, read_jets
 from tests.classifiers.taggers import make_tagger
 from tests.helpers import shuffled, truncated
@@ -119,3 +120,10 @@ def test_a_network_refuses_other_trees(fitted, X, y):
         make_tagger("lundnet")[-1].fit(JetConstituentFeaturizer().transform(encoded), y)
     with pytest.raises(ValueError, match="Put it first"):
         LundTreeEncoder().transform(JetConstituentFeaturizer().transform(X))
+
+
+def test_augmentation_leaves_the_tree_alone(fitted, X, y):
+    assert fitted[-1].augmentation_.applied == []
+    for augmentation in (Rotation(), ParticleDropout(collection="lund", invariant=["parent"])):
+        with pytest.raises(ValueError, match="the Lund tree is made once"):
+            make_tagger("lundnet", augment=[augmentation]).fit(X, y)
