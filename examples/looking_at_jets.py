@@ -10,11 +10,15 @@ from sklearn.pipeline import make_pipeline
 
 import skjet
 from skjet.datasets import load_top_sample
-from skjet.plotting import JetDisplay, JetImageDisplay
+from skjet.plotting import JetDisplay, JetImageDisplay, LundPlaneDisplay
 
 X, y = load_top_sample(return_X_y=True)
 aligned = skjet.JetImager(40, center=True, rotate=True, flip=True)
 JetImageDisplay.from_predictions(X, y, imager=aligned, class_names={0: "QCD", 1: "Top"})
+
+# %%
+# In the primary Lund plane, a top quark's decay is a spot of hard splittings at wide angles.
+LundPlaneDisplay.from_predictions(X, y, class_names={0: "QCD", 1: "Top"})
 
 # %%
 # ParticleNet's first block links neighbours in angle; later blocks use learned features.

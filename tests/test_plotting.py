@@ -109,6 +109,20 @@ def test_mean_images(X, y):
     assert set(plotting.JetImageDisplay.from_estimator(tiny_tagger().fit(X, y), X).images) <= {0, 1}
 
 
+def test_lund_planes():
+    # The hard particle has a neighbour at Δ = 0.1, and a pair at 0.5 that is itself 0.05 apart.
+    jet = {"pt": [100.0, 5.0, 10.0, 10.0], "eta": [0, -0.1, 0.475, 0.525], "phi": [0.0] * 4}
+    X = ak.Array([jet, {name: values[:1] for name, values in jet.items()}, jet])
+    options = {"sample_weight": [1, 3, 2], "bins": ([0, 2, 4], [-1, 2, 3])}
+    for plane, counts in {0: [[0, 1], [1, 0]], 1: [[0, 0], [1, 0]], None: [[0, 1], [2, 0]]}.items():
+        display = plotting.LundPlaneDisplay.from_predictions(X, [0, 0, 1], plane=plane, **options)
+        expected = np.divide(counts, [[6, 2], [6, 2]])
+        np.testing.assert_allclose(display.densities[0], expected / 4)
+        np.testing.assert_allclose(display.axes_[1].collections[0].get_array().data, expected.T)
+    with pytest.raises(ValueError, match="plane must be"):
+        plotting.LundPlaneDisplay.from_predictions(X, [0, 0, 1], plane="primary")
+
+
 def test_response_of_a_regressor_beside_the_uncorrected_jets():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"pt": rng.uniform(0, 2, 400), "weight": rng.integers(1, 4, 400)})

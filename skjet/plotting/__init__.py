@@ -5,6 +5,7 @@ from skjet.plotting._histograms import MassSculptingDisplay, ScoreDistributionDi
 from skjet.plotting._history import TrainingHistoryDisplay
 from skjet.plotting._images import JetImageDisplay
 from skjet.plotting._jet import JetDisplay
+from skjet.plotting._lund_plane import LundPlaneDisplay
 from skjet.plotting._rejection import RejectionCurveDisplay
 from skjet.plotting._response import ResponseDisplay
 from skjet.plotting._vertices import VertexDisplay
@@ -13,6 +14,7 @@ __all__ = [
     "EfficiencyDisplay",
     "JetDisplay",
     "JetImageDisplay",
+    "LundPlaneDisplay",
     "MassSculptingDisplay",
     "RejectionCurveDisplay",
     "ResponseDisplay",
