@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator
 
 _PLAIN = (type(None), bool, int, float, complex, str)
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
@@ -114,6 +115,9 @@ def _state(value: Any) -> list[Any]:
     recipe = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(recipe, str):  # a global's name, which pickle checks
         return [pickle.dumps(value, 4)]
+    if isinstance(value, BaseEstimator) and isinstance(recipe[2], dict):
+        # A pipeline sets its attribute on a step before the fitted ones, but in a refit after them.
+        recipe = (*recipe[:2], dict(sorted(recipe[2].items())), *recipe[3:])
     return [list(part) if isinstance(part, Iterator) else part for part in recipe]
 
 
