@@ -106,12 +106,16 @@ class FastStep:
 
     def _unrecorded(self, batch: Labelled) -> Step:
         if self.compiles or self._recordings:
+            statistics = list(self.net.module_.buffers())
+            before = [x.clone() for x in statistics]
             try:
                 return self._step(self._as_run(batch))
             except RuntimeError as error:  # a new compilation failed, or memory ran out
                 self.net.distrusts_compiler |= self.compiles
                 self.compiles = self.records = False
                 self._give_up("The fast training step", error)
+            for x, value in zip(statistics, before, strict=True):  # or the batch would count twice
+                x.copy_(value)
         return self._step(batch)
 
     def _try_compiler(self, batch: Labelled) -> None:

@@ -21,6 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from skjet._estimators.classifier import ClassifierNet
+from skjet._jets import flatten_jets
 from skjet._training import compiling, cuda_graphs, data, fast_step
 from skjet._training.device import _own_gpu, arithmetic, uses_bfloat16
 from skjet._training.distributed import Processes
@@ -74,6 +75,35 @@ def test_the_gpus_layout_and_operations_give_the_cpus_logits(name, X, monkeypatc
     examples.inputs.keep_on(torch.device("cpu"), 10**9)
     found = net.module_(examples.inputs.take(np.arange(96), torch.device("cpu"), compiled=True))
     torch.testing.assert_close(found, expected)
+
+
+def test_jets_taken_from_resident_ones_do_not_read_the_old_copy(X):
+    cpu, inputs = torch.device("cpu"), prepared("pfn", X, torch.device("cpu"))[1].inputs
+    rows = np.array([70, 3])
+    expected = inputs.take(rows, cpu)["features"]
+    inputs.keep_on(cpu, 10**9)
+    joined = type(inputs).concatenate([inputs, inputs])
+    assert torch.equal(inputs.select(rows).take(np.arange(2), cpu)["features"], expected)
+    assert torch.equal(joined.take(len(X) + rows, cpu)["features"], expected)
+
+
+@pytest.mark.parametrize("name", ["particlenet", "part", "resnext"])
+def test_augmentation_neither_reads_the_device_nor_leaves_a_tensor_on_the_host(name, X):
+    tagger = make_tagger(name, augment=["rotation", "reflection", "dropout", "smearing"])
+    if name != "resnext":
+        tagger.set_params(features__features=["kin", "charge * eta"])
+    net, jets = tagger[-1], flatten_jets(tagger[:-1].fit_transform(X))
+    inputs, _ = net._read_to_train(jets, inputs_for(net, jets)[1], ClassificationTask(), {})
+    inputs.keep_on(META, 10**9)
+    window = data.Window(data.Examples.unlabelled(inputs), np.arange(96), np.array([48, 48]), 0)
+
+    def load(rows, kept):
+        return data.load(window.examples, rows, META, False, kept)
+
+    with NoMixedDevices():
+        (batch, _), _ = inputs.augmenter.batches(window, load, None, [0], np.zeros(2))
+    assert not batch.aside
+    assert all(x.is_meta for x in batch.inputs.collections["constituents"].tensors.values())
 
 
 @pytest.mark.parametrize("name", ["particlenet", "part", "pfn"])

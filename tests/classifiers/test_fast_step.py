@@ -143,6 +143,43 @@ def test_what_callbacks_change_reaches_the_step(callback, least, jets, steps):
     assert_replays_train_alike(model, jets, steps, least)
 
 
+class Between(Callback):
+    def __init__(self, change):
+        self.change = change
+
+    def on_epoch_end(self, net, **kwargs):
+        self.change(net)
+
+
+def clipping_of(net):
+    return dict(net.callbacks_)["GradientNormClipping"]
+
+
+def replace_weight(net):
+    weight = net.module_.output.weight
+    weight.data = 2 * weight.data
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: setattr(net.criterion_.tasks["size"], "weight", np.float32(4)),
+        lambda net: setattr(net.criterion_.tasks["size"], "quantiles", (0.1, 0.6)),
+        lambda net: net.criterion_.tasks["size"].centre_.fill(3),
+        lambda net: setattr(clipping_of(net), "gradient_clip_value", 1e-4),
+        lambda net: setattr(net, "precision", "bfloat16"),
+        replace_weight,
+    ],
+    ids=["numpy number", "tuple", "fitted array", "callback", "precision", "storage"],
+)
+def test_a_recording_is_renewed_when_what_it_took_for_granted_changes(change, jets, steps):
+    X = ak.with_field(jets[0], ak.num(jets[0].constituents) * 1.0, "size")
+    tasks = {"size": RegressionTask("size", quantiles=(0.2, 0.8), head=4)}
+    callbacks = [GradientNormClipping(1.0), Between(change)]
+    model = tagger(tasks=tasks, callbacks=callbacks, max_epochs=2)
+    assert_replays_train_alike(model, (X, jets[1]), steps, least=6)
+
+
 @pytest.mark.parametrize(
     "attach",
     [
@@ -293,6 +330,18 @@ def test_a_step_too_large_to_hold_twice_is_not_recorded(jets, steps, monkeypatch
     assert not steps[-1].records
 
 
+def test_memory_is_checked_before_every_recording(jets, steps, monkeypatch):
+    def warm_up(self, function):
+        if steps[-1].n_recorded:
+            raise cuda_graphs.NoRoomError
+        function()
+
+    monkeypatch.setattr(Tapes, "warm_up", warm_up)
+    model = tagger(max_epochs=2, augment=[ParticleDropout(0.2, until=0.5)])  # a shape each epoch
+    assert_replays_train_alike(model, jets, steps)
+    assert (steps[-1].n_recorded, steps[-1].records, steps[-1]._recordings) == (1, False, {})
+
+
 def no_compiler(function, batch):
     raise RuntimeError("no compiler")
 
@@ -313,6 +362,22 @@ def test_a_faulty_compiler_is_given_up_but_graphs_are_not(call, message, jets, s
     with pytest.warns(RuntimeWarning, match=f"Compiling the network failed.*{message}"):
         np.testing.assert_allclose(weights_of(model.fit(*jets)[-1]), expected, atol=1e-5)
     assert steps[-1].n_replays >= 3
+
+
+def test_a_step_that_fails_halfway_is_counted_once_by_batch_norms(jets, steps, compile_with):
+    model, calls = tagger("particlenet_lite", compile=True, dropout=0.0), []
+
+    def out_of_memory_later(function, batch):
+        calls.append(function(batch))
+        if len(calls) == 4:
+            raise torch.OutOfMemoryError
+        return calls[-1]
+
+    compile_with(lambda function: function)
+    expected = unrecorded(model, *jets)
+    compile_with(lambda function: partial(out_of_memory_later, function))
+    with pytest.warns(RuntimeWarning, match="The fast training step failed"):
+        np.testing.assert_allclose(weights_of(model.fit(*jets)[-1]), expected, atol=1e-5)
 
 
 def test_a_sealed_batch_compiles_to_one_graph_for_all_shapes(jets, steps, monkeypatch):
