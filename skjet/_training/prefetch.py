@@ -1,30 +1,14 @@
 """Threads that work ahead of the network."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cache
 from typing import Any, TypeVar
 
 import torch
-from threadpoolctl import ThreadpoolController
+
+from skjet._utils.threads import readers
 
 _T = TypeVar("_T")
-
-
-def readers(count: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(count, "skjet-reader", _use_one_thread, (_openmp(),))
-
-
-@cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
-
-
-def _use_one_thread(openmp: ThreadpoolController) -> None:
-    """For this thread alone, unlike ``torch.set_num_threads``."""
-    torch.get_num_threads()  # or torch would set the number when it first runs here
-    openmp.limit(limits=1)
 
 
 def prefetched(items: Any, stream: torch.cuda.Stream | None = None) -> Iterator[_T]:

@@ -14,8 +14,9 @@ from skjet._jets.flat import FlatJets
 from skjet._jets.stream import FileBackedJets
 from skjet._training.data import Examples, InputRows, Window
 from skjet._training.jet_inputs import JetInputs, JoinedInputs
-from skjet._training.prefetch import prefetched, readers
+from skjet._training.prefetch import prefetched
 from skjet._training.reading_order import block_sequences, take_in_proportion
+from skjet._utils.threads import readers
 
 _MAX_READERS = 4  # threads; more would only wait for Python's lock
 

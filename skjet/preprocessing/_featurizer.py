@@ -250,6 +250,7 @@ class JetConstituentFeaturizer(AxisTransformer):
             self._rule(),
             lambda selection: self._fields(selection.variables(), selection),
             self._axis_is_from_fit(),
+            in_threads=not any(map(callable, self._formulas().values())),  # a user's may keep state
         )
         particles = jets.collections[self.collection]
         schema = replace(

@@ -24,11 +24,13 @@ from skjet._jets.flat import (
 from skjet._jets.order import hardest_first
 from skjet._jets.schema import INPUT_POSITION, input_count_field
 from skjet._utils.limits import MAX_PARTICLES
+from skjet._utils.threads import map_in_threads
 from skjet.physics import P4
 from skjet.physics.features import Particles
 from skjet.preprocessing._variables import jet_axis, particle_variables
 
 _CHUNK = 1 << 19  # particles; bounds the temporaries
+_MAX_THREADS = 8  # each holds the temporaries of a chunk
 _ROWS_IN_CACHE = 1 << 13  # of features, while their columns are written in turn
 _OWN_AXIS = " To use the sum instead, pass jet_axis='constituents'."
 
@@ -138,20 +140,24 @@ def select(
     jets: FlatJets, rule: Rule, compute: Callable[[Selection], Any] | None = None
 ) -> Iterator[Selection]:
     """``compute`` is what will be done with each selection, and so shows which fields count."""
-    for whole in _checked_chunks(jets, rule):
-        particles = whole.particles
-        order = _order(whole, rule, partial(_tie_breakers, whole, rule, compute))
-        offsets = offsets_from(rule.kept(particles.counts))
-        fields = {name: values.take(order, axis=0) for name, values in particles.fields.items()}
-        if INPUT_POSITION not in fields:
-            starts = np.repeat(particles.offsets[:-1], np.diff(offsets))
-            fields[INPUT_POSITION] = (order - starts).astype(np.int16)
-        yield replace(whole, particles=Collection(offsets, fields))
+    return (_kept(check(), rule, compute) for check in _chunks(jets, rule))
+
+
+def _kept(whole: Selection, rule: Rule, compute: Callable[[Selection], Any] | None) -> Selection:
+    particles = whole.particles
+    order = _order(whole, rule, partial(_tie_breakers, whole, rule, compute))
+    offsets = offsets_from(rule.kept(particles.counts))
+    fields = {name: values.take(order, axis=0) for name, values in particles.fields.items()}
+    if INPUT_POSITION not in fields:
+        starts = np.repeat(particles.offsets[:-1], np.diff(offsets))
+        fields[INPUT_POSITION] = (order - starts).astype(np.int16)
+    return replace(whole, particles=Collection(offsets, fields))
 
 
 def check_values(jets: FlatJets, rule: Rule, fields: Container[str]) -> None:
     """Refuse the momenta, axes and PDG ids that a transformer with this rule would refuse."""
-    for whole in _checked_chunks(jets, rule):
+    for check in _chunks(jets, rule):
+        whole = check()
         if "pdgId" in fields:
             whole.variables()["pdgId"]
 
@@ -161,19 +167,23 @@ def add_fields(
     rule: Rule,
     compute: Callable[[Selection], dict[str, Tensor | list[Tensor]]],
     axis_from_fit: bool,
+    in_threads: bool = False,
 ) -> FlatJets:
-    """The selected particles with new fields. A list of tensors becomes one field of vectors."""
+    """The selected particles with new fields. A list of tensors becomes one field of vectors.
+
+    With ``in_threads``, chunks are shared among as many threads as torch would use.
+    """
     before = jets.collections[rule.collection]
     offsets = offsets_from(rule.kept(before.counts))
     fields: dict[str, np.ndarray] = {}
-    sums, read = [], set(before.schema.fields_read)
 
     def output(name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         if name not in fields:
-            fields[name] = np.empty((offsets[-1], *shape), dtype)
+            fields.setdefault(name, np.empty((offsets[-1], *shape), dtype))  # the first thread's
         return fields[name]
 
-    for selection in select(jets, rule, compute):
+    def fill(check: Callable[[], Selection]) -> tuple[set[str], np.ndarray | None, int]:
+        selection = _kept(check(), rule, compute)
         rows = slice(
             offsets[selection.first_jet], offsets[selection.first_jet + len(selection.jets)]
         )
@@ -184,31 +194,35 @@ def add_fields(
             else:
                 array = np.asarray(values)
                 output(name, array.shape[1:], array.dtype)[rows] = array
-        read |= selection.fields_read
-        if selection.summed is not None:
-            sums.append(selection.summed)
+        return selection.fields_read, selection.summed, selection.stored.shape[1]
+
+    n_threads = min(torch.get_num_threads(), _MAX_THREADS) if in_threads else 1
+    read, sums, axis_columns = zip(
+        *map_in_threads(fill, _chunks(jets, rule), n_threads), strict=True
+    )
     per_jet, truncates = dict(jets.per_jet), rule.max_particles is not None
     if truncates and not before.schema.truncated:
         per_jet[input_count_field(rule.collection)] = ak.to_layout(before.counts.astype(np.int16))
-        if rule.collection == COLLECTION and sums:
+        if rule.collection == COLLECTION and sums[0] is not None:
             per_jet[UNTRUNCATED] = ak.to_layout(np.concatenate(sums))
     schema = replace(
         before.schema,
-        axis_columns=selection.stored.shape[1],
+        axis_columns=axis_columns[0],
         axis_from_fit=axis_from_fit,
         axis_correction=rule.axis_correction,
         truncated=before.schema.truncated or truncates,
-        fields_read=tuple(sorted(read)),
+        fields_read=tuple(sorted(set(before.schema.fields_read).union(*read))),
     )
     return replace(jets, per_jet=per_jet).with_collection(
         rule.collection, Collection(offsets, fields, schema)
     )
 
 
-def _checked_chunks(jets: FlatJets, rule: Rule) -> Iterator[Selection]:
-    """With all their particles, in the given order."""
+def _chunks(jets: FlatJets, rule: Rule) -> list[Callable[[], Selection]]:
+    """Each checks some consecutive jets, and gives all their particles in the given order."""
     stored = stored_axis(jets, rule.axis_columns, rule.axis_correction)
-    for rows in chunk_slices(jets.collections[rule.collection].offsets, _CHUNK):
+
+    def checked(rows: slice) -> Selection:
         chunk = jets.take(np.arange(rows.start, rows.stop))
         particles = chunk.collections[rule.collection]
         summed = summed_axis(chunk) if rule.has_axis and chunk.constituents.has_momenta else None
@@ -216,7 +230,10 @@ def _checked_chunks(jets: FlatJets, rule: Rule) -> Iterator[Selection]:
         given = np.where((particles.counts > 0)[:, None], stored[rows], 0)
         whole = Selection(chunk, particles, rows.start, given, summed)
         _check_axis(whole)
-        yield whole
+        return whole
+
+    offsets = jets.collections[rule.collection].offsets
+    return [partial(checked, rows) for rows in chunk_slices(offsets, _CHUNK)]
 
 
 def _order(whole: Selection, rule: Rule, tie_breakers: Callable[[], list[str]]) -> np.ndarray:
