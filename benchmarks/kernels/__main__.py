@@ -13,6 +13,7 @@ import torch
 
 from benchmarks.kernels import steps
 from benchmarks.kernels.counting import choosing_kernels, count
+from benchmarks.kernels.host import replayed_step
 from benchmarks.kernels.resources import SHARED_MEMORY, Variant, compile_for
 from skjet.nn import Packing
 from skjet.nn.ops.gpu import attention
@@ -66,7 +67,7 @@ def print_counts(names, details):
     print(f"Forward and backward, eager, for {len(counts)} top jets of {counts.sum()} particles.\n")
     print("| Network | Library | Launches | GB moved | Padded rows | Host ms, at least |")
     print("|---|---|--:|--:|--:|--:|")
-    verdicts, tallies = [], {}
+    verdicts, tallies, eager_ms = [], {}, {}
     for name in names:
         logits = steps.own_step(name, jets, "meta")[1]
         own = tallies[name] = count(lambda f=logits: steps.learn(f), in_half(name))
@@ -74,7 +75,7 @@ def print_counts(names, details):
         n_pairs = int((kept * (kept + 1) // 2).sum())
         peer = count(lambda f=logits: steps.learn(f), in_half(name), n_pairs)
         padded = own.padded_slots / (own.padded_slots + int(counts.sum()))
-        ms = dispatch_ms(steps.own_step, name) + packing_ms
+        ms = eager_ms[name] = dispatch_ms(steps.own_step, name) + packing_ms
         peer_ms = dispatch_ms(steps.peer_step, name)
         for library, tally, share, host in [
             ("skjet", own, padded, ms),
@@ -87,13 +88,13 @@ def print_counts(names, details):
         ratio = own.bytes / peer.bytes
         verdicts.append(
             f"{name}: bytes {ratio:.2f} of the peer's ({verdict(ratio, BYTES_TARGET)}), padding "
-            f"{verdict(padded, PADDING_TARGET)}, host "
-            f"{'not ruled out' if ms <= HOST_MS_TARGET else 'MISSED'}."
+            f"{verdict(padded, PADDING_TARGET)}."
         )
-    print("\nTargets: a third of the bytes, 10% padding, 5 ms.", *verdicts, sep="\n")
+    print("\nTargets: a third of the bytes, and 10% padding.", *verdicts, sep="\n")
     covered = (counts + -counts % attention.TILE).square().sum()
     print(f"Attention's tiles are {1 - counts.square().sum() / covered:.0%} idle, in registers.")
     print(f"Of skjet's host time, {packing_ms:.2f} ms is packing the batch.")
+    print_host_times(eager_ms)
     for name, tally in tallies.items() if details else ():
         by_operation = defaultdict(list)
         for operation, size in tally.launches:
@@ -101,6 +102,16 @@ def print_counts(names, details):
         print(f"\n{name}")
         for operation, sizes in sorted(by_operation.items(), key=lambda item: -sum(item[1]))[:20]:
             print(f"  {sum(sizes) / 1e9:6.2f} GB {len(sizes):5} × {operation}")
+
+
+def print_host_times(eager_ms):
+    print(f"\nThe host's ms for a step of a default fit, against a target of {HOST_MS_TARGET}.\n")
+    print("| Network | Replayed steps | Replayed | Mean with eager steps | Target |")
+    print("|---|--:|--:|--:|---|")
+    for name, eager in eager_ms.items():
+        ms, share = replayed_step(name)
+        mean = ms + (1 - share) * eager
+        print(f"| {name} | {share:.0%} | {ms:.1f} | {mean:.1f} | {verdict(mean, HOST_MS_TARGET)} |")
 
 
 def variants(names, capability):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.kernels import steps
+from benchmarks.kernels import host, steps
 from benchmarks.kernels.counting import count
 from skjet.nn import Packing, ops
 
@@ -47,3 +47,10 @@ assert "spilled" in kernels.print_resources([], [90], False)[0]
     environment = {name: x for name, x in os.environ.items() if name != "TRITON_INTERPRET"}
     root = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=root, check=True)
+
+
+def test_the_hosts_time_is_that_of_steps_that_are_replayed(monkeypatch):
+    monkeypatch.setattr(host, "N_JETS", 128)
+    ms, share = host.replayed_step("L-GATr-slim", steps_in_epoch=12)
+    assert ms > 0
+    assert 0.5 < share < 1
