@@ -65,7 +65,7 @@ def print_counts(names, details):
     counts = steps.counts_of(jets)
     packing_ms = host_ms(lambda: Packing.from_counts(counts))
     print(f"Forward and backward, eager, for {len(counts)} top jets of {counts.sum()} particles.\n")
-    print("| Network | Library | Launches | GB moved | Padded rows | Host ms, at least |")
+    print("| Network | Library | Launches | GB moved | Padded rows | Eager host ms, at least |")
     print("|---|---|--:|--:|--:|--:|")
     verdicts, tallies, eager_ms = [], {}, {}
     for name in names:

@@ -25,7 +25,7 @@ class Rotation(Augmentation):
 
     def move(self, particles: Positions, rng: np.random.Generator) -> None:
         angle = rng.uniform(0, math.tau, particles.n_jets)
-        cos, sin = particles.per_jet(np.stack([np.cos(angle), np.sin(angle)], axis=1)).unbind(1)
+        cos, sin = particles.per_jet(np.cos(angle)), particles.per_jet(np.sin(angle))
         x, y = particles.delta_eta, particles.delta_phi
         particles.delta_eta, particles.delta_phi = x * cos - y * sin, x * sin + y * cos
 

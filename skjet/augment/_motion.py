@@ -43,18 +43,25 @@ _FORMULAS: dict[str, Callable[[Any], Tensor]] = VARIABLES | {
 class Moved:
     """Like :class:`skjet.physics.features.Particles`, but with momenta that follow from angles."""
 
-    def __init__(self, known: dict[str, Tensor], axis: Tensor) -> None:
-        self._known, self._axis = known, axis
+    def __init__(
+        self, given: Mapping[str, Tensor], axis: Tensor, jet_index: Tensor, dtype: torch.dtype
+    ) -> None:
+        self._given, self._axis, self._jet_index, self._dtype = given, axis, jet_index, dtype
+        self._cache: dict[str, Tensor] = {}
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self._known:
-            self._known[name] = _FORMULAS[name](self)
-        return self._known[name]
+        if name not in self._cache:
+            values = self._given[name] if name in self._given else _FORMULAS[name](self)
+            self._cache[name] = values.to(self._dtype)
+        return self._cache[name]
 
     __getattr__ = __getitem__
 
     def axis(self, name: str) -> Tensor:
-        return self._axis[:, _OF_AXIS.index(name)]
+        if (key := f"axis {name}") not in self._cache:
+            values = self._axis[:, _OF_AXIS.index(name)].to(self._dtype).contiguous()
+            self._cache[key] = values.index_select(0, self._jet_index)
+        return self._cache[key]
 
 
 @dataclass(frozen=True)
@@ -94,11 +101,12 @@ class CollectionMotion:
             columns += [torch.ones_like(columns[0])] * 2
         return columns + [look_up(p, name).float() for name in self.constants]
 
-    def variables(self, carried: Tensor, axis: Tensor, moved: Mapping[str, Tensor]) -> Moved:
-        known = dict(zip(self._carried_names, carried.unbind(1), strict=True)) | dict(moved)
-        if self.moves_momenta:  # or rounding would give particles another mass
-            known, axis = {name: x.double() for name, x in known.items()}, axis.double()
-        return Moved(known, axis)
+    def variables(
+        self, carried: Tensor, axis: Tensor, jet_index: Tensor, moved: Mapping[str, Tensor]
+    ) -> Moved:
+        given = dict(zip(self._carried_names, carried.unbind(1), strict=True)) | dict(moved)
+        # In float32, rounding would give the particles other masses.
+        return Moved(given, axis, jet_index, torch.float64 if self.moves_momenta else torch.float32)
 
     def update(self, part: CollectionBatch, p: Moved) -> None:
         for column in self.columns:
@@ -141,15 +149,16 @@ class Motion:
         """``carried`` is by collection, and under ``""`` the axis."""
         parts = [batch.collections[key] for key in self.collections]
         whole = _joined([carried[key][:, : len(_MOVED)] for key in self.collections])
+        x, y, pt = (column.contiguous() for column in whole.unbind(1))
         jet_index = _joined([part.packing.jet_index for part in parts])
-        positions = Positions(whole[:, 0], whole[:, 1], whole[:, 2], jet_index, len(carried[""]))
+        positions = Positions(x, y, pt, jet_index, len(carried[""]))
         move(positions)
         start = 0
         for (key, motion), part in zip(self.collections.items(), parts, strict=True):
             rows = slice(start, start := start + part.packing.n_particles)
             moved = {name: getattr(positions, name)[rows] for name in _MOVED}
-            axis = carried[""].index_select(0, part.packing.jet_index)
-            motion.update(part, motion.variables(carried[key], axis, moved))
+            p = motion.variables(carried[key], carried[""], part.packing.jet_index, moved)
+            motion.update(part, p)
 
 
 def value_of(column: Column, p: Moved) -> Tensor:

@@ -154,7 +154,9 @@ class Survey:
     ) -> None:
         """A name alone does not prove what a feature is: a function may be called anything."""
         particles = self.jets.collections[key]
-        p = own.variables(carried, axis.repeat_interleave(torch.tensor(particles.counts), 0), {})
+        p = own.variables(
+            carried, axis, torch.repeat_interleave(torch.tensor(particles.counts)), {}
+        )
         following = behaviour.following(particles)
         simple = [c for c in self._columns(key) if c.expression is None and c.name in following]
         compared = {
