@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from lgatr import LGATrSlim
 from weaver.nn.model.ParticleNet import ParticleNet
+from weaver.nn.model.ParticleNeXt import ParticleNeXt
 from weaver.nn.model.ParticleTransformer import ParticleTransformer
 
 from skjet import JetConstituentFeaturizer
@@ -32,6 +33,10 @@ def weaver_particlenet(n_features=7, n_classes=2, **options):
     return ParticleNet(n_features, n_classes, **PARTICLENET | options)
 
 
+def weaver_particlenext(n_features=7, n_classes=2, **options):
+    return ParticleNeXt(n_features, num_classes=n_classes, **options)
+
+
 def weaver_part(n_features=7, n_classes=2, **options):
     return ParticleTransformer(n_features, n_classes, **PART | options)
 
@@ -53,6 +58,8 @@ def padded_arguments(network, featurized, length=128):
     else:
         p4 = np.stack([ak.to_numpy(flat[name]) for name in ("px", "py", "pz", "E")], axis=1)
         first = [features, pad(p4)]
+    if isinstance(network, ParticleNeXt):
+        first.insert(0, pad(ak.to_numpy(flat.points)))
     return [*first, torch.from_numpy(mask[:, None].astype(np.float32))]
 
 

@@ -92,6 +92,7 @@ def taggers(dataset):
         "ParticleNet": [features, skjet.ParticleNetClassifier(optimizer="adamw", max_epochs=20)],
         "PCT": [features, skjet.PCTClassifier()],
         "ABCNet": [features, skjet.ABCNetClassifier()],
+        "ParticleNeXt": [features, pairs, skjet.ParticleNeXtClassifier()],
         "ParT": [features, pairs, skjet.ParTClassifier(**part)],
         "ParT-plain": [features, skjet.ParTClassifier(pair_channels=None, **part)],
         "ParT-fine-tuned": [features, pairs, skjet.ParTClassifier(**part | tuning)],

@@ -32,6 +32,7 @@ from .classifiers import ModuleClassifier as ModuleClassifier
 from .classifiers import ParTClassifier as ParTClassifier
 from .classifiers import ParticleNetClassifier as ParticleNetClassifier
 from .classifiers import ParticleNetLiteClassifier as ParticleNetLiteClassifier
+from .classifiers import ParticleNeXtClassifier as ParticleNeXtClassifier
 from .classifiers import PCNNClassifier as PCNNClassifier
 from .classifiers import PCTClassifier as PCTClassifier
 from .classifiers import PELICANClassifier as PELICANClassifier
@@ -61,6 +62,7 @@ from .regressors import LundNetRegressor as LundNetRegressor
 from .regressors import ModuleRegressor as ModuleRegressor
 from .regressors import ParticleNetLiteRegressor as ParticleNetLiteRegressor
 from .regressors import ParticleNetRegressor as ParticleNetRegressor
+from .regressors import ParticleNeXtRegressor as ParticleNeXtRegressor
 from .regressors import ParTRegressor as ParTRegressor
 from .regressors import PCNNRegressor as PCNNRegressor
 from .regressors import PCTRegressor as PCTRegressor

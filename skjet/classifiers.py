@@ -10,6 +10,7 @@ from skjet._taggers.lundnet import LundNetClassifier
 from skjet._taggers.module import ModuleClassifier
 from skjet._taggers.part import ParTClassifier
 from skjet._taggers.particlenet import ParticleNetClassifier, ParticleNetLiteClassifier
+from skjet._taggers.particlenext import ParticleNeXtClassifier
 from skjet._taggers.pelican import PELICANClassifier
 from skjet._taggers.point_clouds import ABCNetClassifier, PCTClassifier
 from skjet._taggers.rpcn import RPCNClassifier
@@ -30,6 +31,7 @@ __all__ = [
     "PELICANClassifier",
     "PFNClassifier",
     "ParTClassifier",
+    "ParticleNeXtClassifier",
     "ParticleNetClassifier",
     "ParticleNetLiteClassifier",
     "RPCNClassifier",

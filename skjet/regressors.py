@@ -10,6 +10,7 @@ from skjet._taggers.lundnet import LundNetRegressor
 from skjet._taggers.module import ModuleRegressor
 from skjet._taggers.part import ParTRegressor
 from skjet._taggers.particlenet import ParticleNetLiteRegressor, ParticleNetRegressor
+from skjet._taggers.particlenext import ParticleNeXtRegressor
 from skjet._taggers.pelican import PELICANRegressor
 from skjet._taggers.point_clouds import ABCNetRegressor, PCTRegressor
 from skjet._taggers.rpcn import RPCNRegressor
@@ -30,6 +31,7 @@ __all__ = [
     "PELICANRegressor",
     "PFNRegressor",
     "ParTRegressor",
+    "ParticleNeXtRegressor",
     "ParticleNetLiteRegressor",
     "ParticleNetRegressor",
     "RPCNRegressor",

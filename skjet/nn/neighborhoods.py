@@ -6,7 +6,10 @@ import torch
 from torch import Tensor
 
 from skjet.nn import ops
+from skjet.nn.ops.reference.graphs import FAR
 from skjet.nn.packing import Packing
+
+_LEAST, _STEP = 2.0**-100, 2.0**-44
 
 
 class Neighborhoods(NamedTuple):
@@ -33,3 +36,15 @@ def nearest(points: Tensor, packing: Packing, k: int) -> Neighborhoods:
 def at_neighbors(x: Tensor, rows: Tensor) -> Tensor:
     """From ``(particles, channels)`` to ``(particles, k, channels)``."""
     return x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def by_distance(graph: Neighborhoods, points: Tensor) -> Neighborhoods:
+    """Itself, and then the nearest first. Ties go to the earlier particle, on every back end."""
+    points, rows = points.detach().double(), graph.rows[:, 1:]
+    distances = (at_neighbors(points, rows) - points[:, None]).square().sum(2)
+    # Rounding to float32 frees the lowest bits for the row.
+    keys = (distances.float().double() + _LEAST) * (1 + (rows - graph.rows[:, :1]).double() * _STEP)
+    order = keys.where(graph.present[:, 1:], FAR).topk(rows.shape[1], largest=False).indices
+    rows = torch.cat([graph.rows[:, :1], rows.gather(1, order)], dim=1)
+    place = torch.arange(rows.shape[1], device=rows.device)
+    return Neighborhoods(rows, place < graph.present.sum(1, keepdim=True))

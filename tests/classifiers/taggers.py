@@ -54,6 +54,11 @@ TAGGERS = {
         FEATURES,
         ("net", skjet.ABCNetClassifier(4, (8, 4), (1, 2), 16, head=16, dropout=0.1)),
     ],
+    "particlenext": [
+        FEATURES,
+        PAIRS,
+        ("net", skjet.ParticleNeXtClassifier((2, 4), 16, 1, message_width=16, head=16)),
+    ],
     "part": [FEATURES, PAIRS, ("net", skjet.ParTClassifier(16, 2, 2, (8, 8)))],
     "part_plain": [FEATURES, ("net", skjet.ParTClassifier(16, 1, 2, None, class_depth=1))],
     "part_swiglu": [

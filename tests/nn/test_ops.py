@@ -9,12 +9,13 @@ from torch import nn
 from torch.nn import functional as F
 
 from skjet.nn import BatchNorm, Packing, ops
+from skjet.nn.neighborhoods import by_distance, nearest
 from skjet.nn.ops import large_jets
 from skjet.nn.ops.cpu import attention, tiled
 from skjet.nn.ops.gpu import pairs as gpu_pairs
 from skjet.nn.ops.gpu import stack_passes
 from skjet.nn.ops.gpu.launch import has_tensor_cores
-from skjet.nn.ops.reference import lorentz
+from skjet.nn.ops.reference import lorentz, scales
 from skjet.nn.ops.registry import IMPLEMENTATIONS
 from skjet.nn.padded import PaddedPacking
 from skjet.physics import P4
@@ -236,6 +237,28 @@ def twice_normalized_attention(jets):
     return ops.twice_normalized_attention(q, k, v, jets.packing)[jets.present]
 
 
+def edge_layer(jets, width, n_features, training):
+    rows = nearest(jets.particles(2), jets.packing, 4).rows
+    own, other = jets.particles(width), jets.particles(width)
+    features = None
+    if n_features:
+        features = jets.particles(4, n_features).flatten(0, 1), jets.tensor(width, n_features)
+    norm = jets.module(BatchNorm(width)).train(training)
+    hidden = scales.edge_layer(own, other, rows, norm, features)
+    return hidden.unflatten(0, rows.shape)[jets.present]
+
+
+def pool_scales(jets, width, heads, training):
+    points = jets.particles(2)
+    present = by_distance(nearest(points, jets.packing, 6), points).present
+    each = [
+        scales.Scale(size, jets.module(BatchNorm(width)).train(training), jets.tensor(heads, width))
+        for size in (3, 6, 2)
+    ]
+    messages = jets.particles(6, width)
+    return scales.pool_scales(messages, present, torch.sigmoid, each)[jets.present]
+
+
 def lorentz_heads(jets):
     return lorentz.lorentz_heads(jets.particles(4, 18), jets.particles(30), 2)[jets.present]
 
@@ -324,6 +347,10 @@ CASES = {
     ),
     "class_attention": variants(class_attention, {}),
     "twice_normalized_attention": variants(twice_normalized_attention, {}),
+    "edge_layer": in_both_modes(
+        edge_layer, {"width": 16, "n_features": 8}, {"width": 16, "n_features": 0}
+    ),
+    "pool_scales": in_both_modes(pool_scales, {"width": 16, "heads": 8}),
     "lorentz_heads": variants(lorentz_heads, {}),
     "lorentz_gate": variants(lorentz_gate, {}),
     "apply_stack": in_both_modes(
