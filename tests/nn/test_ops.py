@@ -237,8 +237,13 @@ def twice_normalized_attention(jets):
     return ops.twice_normalized_attention(q, k, v, jets.packing)[jets.present]
 
 
+def sorted_graph(jets, k):
+    points = jets.particles(2)
+    return by_distance(nearest(points, jets.packing, k), points)
+
+
 def edge_layer(jets, width, n_features, training):
-    rows = nearest(jets.particles(2), jets.packing, 4).rows
+    rows = sorted_graph(jets, 4).rows
     own, other = jets.particles(width), jets.particles(width)
     features = None
     if n_features:
@@ -249,8 +254,7 @@ def edge_layer(jets, width, n_features, training):
 
 
 def pool_scales(jets, width, heads, training):
-    points = jets.particles(2)
-    present = by_distance(nearest(points, jets.packing, 6), points).present
+    present = sorted_graph(jets, 6).present
     each = [
         scales.Scale(size, jets.module(BatchNorm(width)).train(training), jets.tensor(heads, width))
         for size in (3, 6, 2)

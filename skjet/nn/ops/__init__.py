@@ -9,6 +9,7 @@ exports to ONNX without further code.
 import skjet.nn.ops.cpu.attention
 import skjet.nn.ops.cpu.dense
 import skjet.nn.ops.cpu.neighbors
+import skjet.nn.ops.cpu.scales
 import skjet.nn.ops.cpu.stacks
 import skjet.nn.ops.export
 import skjet.nn.ops.gpu.attention

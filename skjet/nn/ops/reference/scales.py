@@ -49,7 +49,8 @@ def pool_scales(
 
     From ``(particles, k, channels)`` to ``(particles, scales · channels)``. ``gate_of`` takes the
     sum of each particle's messages, and gives the factors on them, both ``(particles, channels)``.
-    Sums and attention pass over edges that are not ``present``, but the norms count them.
+    Sums and attention pass over edges that are not ``present``, but the norms count them. A
+    particle's first edge must be present, and all scales have equally many heads.
     """
     weights = present.to(messages.dtype)[:, None]
     gated = messages * gate_of((weights @ messages)[:, 0])[:, None]
