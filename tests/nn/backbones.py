@@ -28,7 +28,7 @@ BACKBONES = {
     "particlenet_pairs": lambda n: ParticleNet(n, [3, 2], [[8, 8], [8]], n_pair_features=4),
     "pct": lambda n: PointCloudTransformer(n, 3, [8, 8], 1, 16),
     "abcnet": lambda n: ABCNet(n, 2, 3, [1, 2], [4, 4], 16),
-    "particlenext": lambda n: ParticleNeXt(n, 4, 16, 1, Messages(16, (2, 4), 2), 2),
+    "particlenext": lambda n: ParticleNeXt(n, 4, 16, 1, Messages(16, (2, 4), 8), 2),
     "part": lambda n: ParticleTransformer(n, [16], PairEmbedding(4, [32, 2]), 2, 1, 2, 0.0),
     "part_plain": lambda n: ParticleTransformer(n, [16], None, 1, 1, 2, 0.0),
     "pfn": lambda n: ParticleFlow(n, [8, 16]),
