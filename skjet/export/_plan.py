@@ -25,7 +25,7 @@ from skjet.export._outputs import Head
 from skjet.meta import DDTClassifier
 from skjet.meta._base import MetaClassifier
 from skjet.physics import P4
-from skjet.physics.observables import KT_TAUS
+from skjet.physics.observables import KT_TAUS, SOFT_DROP
 from skjet.preprocessing import (
     JetConstituentFeaturizer,
     JetImager,
@@ -65,6 +65,11 @@ class Plan:
             raise ValueError(
                 f"The observables {clustered} need the jet clustered, which a graph cannot do. "
                 f"Train with {['medoid_' + name for name in clustered]} instead."
+            )
+        if groomed := [name for step in self.encoders for name in step._among(SOFT_DROP)]:
+            raise ValueError(
+                f"The observables {groomed} need the jet clustered, which a graph cannot do. Store "
+                "them as per-jet fields and list those in jet_features, to make them inputs."
             )
         self.shifts = [step for step in self.steps if isinstance(step, DDTClassifier)]
         if any(not isinstance(name, str) for step in self.shifts for name in step.variables_):

@@ -1,4 +1,4 @@
-"""A clustering history read from its root: the Lund tree (arXiv:1807.04758)."""
+"""A clustering history read from its root: the Lund tree (arXiv:1807.04758) and soft drop."""
 
 import math
 from typing import NamedTuple
@@ -26,8 +26,7 @@ class Splittings(NamedTuple):
         dphi -= math.tau * np.round(dphi / math.tau)
         delta = np.sqrt(dy * dy + dphi * dphi)
         psi = np.arctan2(np.where(dphi < 0, -dy, dy), np.abs(dphi))
-        px, py, pz, energy = history.momenta[history.n_particles :].T
-        m2 = (energy + pz) * (energy - pz) - px * px - py * py
+        m2 = _mass2(history.momenta[history.n_particles :])
         return cls(b[0] / (a[0] + b[0]), delta, psi, m2, b[0] * delta)
 
 
@@ -56,6 +55,33 @@ def lund_tree(history: History, kt_min: float, delta_min: float) -> LundTree:
         "ln_kt": _ln(kt),
     }
     return LundTree(offsets, parent, plane, coordinates)
+
+
+def soft_drop(
+    history: History, offsets: np.ndarray, z_cut: float, beta: float, radius: float
+) -> np.ndarray:
+    """``(3, jets)``: m, z and Δ of the first primary splitting with z > z_cut (Δ / radius)^β.
+
+    See arXiv:1402.2657. ``offsets`` are those of the particles. Where no splitting passes, one
+    particle is left: m is its mass, and z and Δ are 0. An empty jet has three zeros.
+    """
+    found, n_particles = Splittings.of(history), history.n_particles
+    fails = found.z <= z_cut * (found.delta / radius) ** beta
+    counts, result = np.diff(offsets), np.zeros((3, len(offsets) - 1))
+    node = np.where(counts > 1, n_particles + history.offsets[1:] - 1, offsets[:-1])
+    going = np.flatnonzero(counts > 1)
+    while len(going := going[fails[node[going] - n_particles]]):
+        node[going] = history.children[node[going] - n_particles, 0]
+        going = going[node[going] >= n_particles]
+    result[0, counts > 0] = np.sqrt(_mass2(history.momenta[node[counts > 0]]).clip(min=0))
+    passed = (counts > 1) & (node >= n_particles)
+    result[1:, passed] = [x[node[passed] - n_particles] for x in (found.z, found.delta)]
+    return result
+
+
+def _mass2(p4: np.ndarray) -> np.ndarray:
+    px, py, pz, energy = p4.T
+    return (energy + pz) * (energy - pz) - px * px - py * py
 
 
 def _ln(x: np.ndarray) -> np.ndarray:

@@ -6,17 +6,41 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skjet.physics.clustering import CAMBRIDGE_AACHEN, merge_history
 from skjet.physics.correlators import correlators
+from skjet.physics.declustering import soft_drop
 from skjet.physics.observables import Angular, Substructure
 from skjet.physics.subjettiness import one_pass_kt_taus
 
 
 class FastSubstructure(Substructure):
+    def __init__(
+        self, p4: Tensor, mask: Tensor, total: Tensor, radius: float, grooming: tuple[float, float]
+    ) -> None:
+        """``grooming`` is soft drop's z_cut and β."""
+        super().__init__(p4, mask, total, radius)
+        self.grooming = grooming
+
     def angular(self, beta: float) -> Angular:
         return _FastAngular(self, beta)
 
+    @cached_property
+    def groomed(self) -> Tensor:
+        p4, offsets = self.packed
+        history = merge_history(p4, offsets, CAMBRIDGE_AACHEN)
+        return torch.from_numpy(soft_drop(history, offsets, *self.grooming, self.radius))
+
+    @cached_property
+    def packed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The four-momenta end to end, and their offsets."""
+        mask = self.mask.numpy()
+        p4 = self.p4.numpy().reshape(-1, 4).take(np.flatnonzero(mask), 0)
+        return p4, np.concatenate([[0], mask.sum(1).cumsum()])
+
 
 class _FastAngular(Angular):
+    jets: FastSubstructure
+
     @cached_property
     def e2(self) -> Tensor:
         return self._correlators(triples=False)[0]
@@ -34,8 +58,7 @@ class _FastAngular(Angular):
 
     @cached_property
     def _kt_taus(self) -> Tensor:
-        p4 = self.jets.p4.numpy().reshape(-1, 4).take(np.flatnonzero(self.jets.mask.numpy()), 0)
-        taus = one_pass_kt_taus(p4, np.concatenate([[0], self._counts.cumsum()]), self.beta)
+        taus = one_pass_kt_taus(*self.jets.packed, self.beta)
         return torch.from_numpy(taus) / self.jets.radius**self.beta
 
     @cached_property

@@ -35,6 +35,11 @@ class Substructure:
     def angular(self, beta: float) -> "Angular":
         return Angular(self, beta)
 
+    @property
+    def groomed(self) -> Tensor:
+        """``(3, jets)``: the mass, z and Δ after soft drop."""
+        raise TypeError("Soft drop needs the jet clustered.")
+
     def observables(self, names: Iterable[str], beta: float, log: bool = False) -> Tensor:
         """``(jets, names)``. A logarithm is of the value plus a floor, so it is always finite."""
         columns, floors, by_beta = [], [], cache(self.angular)
@@ -233,6 +238,11 @@ SUMS = {
 }
 #: These need the jet clustered, which no static graph can do.
 KT_TAUS = _taus("tau", lambda a, n: a.kt_tau(n), 3)
+SOFT_DROP = {
+    "softdrop_mass": Formula(lambda a: a.jets.groomed[0], 1.0),
+    "softdrop_zg": Formula(lambda a: a.jets.groomed[1]),
+    "softdrop_rg": Formula(lambda a: a.jets.groomed[2]),
+}
 CORRELATORS = {
     "e2": Formula(lambda a: a.e2, 0.1, 1),
     "e3": Formula(lambda a: a.e3, 0.1, 3),
@@ -241,5 +251,6 @@ CORRELATORS = {
 }
 MEDOID_TAUS = _taus("medoid_tau", Angular.medoid_tau, 4)
 LEADING = {"leading_N2": _leading_n(2), "leading_N3": _leading_n(3)}
-FORMULAS = SUMS | KT_TAUS | CORRELATORS | MEDOID_TAUS | LEADING
-OBSERVABLES = (*FORMULAS, *(name + end for name in FORMULAS if name not in SUMS for end in BETAS))
+FORMULAS = SUMS | KT_TAUS | CORRELATORS | MEDOID_TAUS | LEADING | SOFT_DROP
+ANGULAR = [name for name in FORMULAS if name not in SUMS | SOFT_DROP]
+OBSERVABLES = (*FORMULAS, *(name + end for name in ANGULAR for end in BETAS))

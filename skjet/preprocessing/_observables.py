@@ -1,7 +1,7 @@
 """Substructure observables: as a table for boosted trees, or beside the particles for a network."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -17,6 +17,7 @@ from skjet._jets.stream import Jets
 from skjet._utils.sklearn_private import Interval
 from skjet.physics import P4
 from skjet.physics.observables import (
+    ANGULAR,
     BETAS,
     CORRELATORS,
     FORMULAS,
@@ -24,6 +25,7 @@ from skjet.physics.observables import (
     LEADING,
     MEDOID_TAUS,
     OBSERVABLES,
+    SOFT_DROP,
     SUMS,
     Substructure,
     without_ending,
@@ -42,12 +44,17 @@ class _Observables(JetTransformer):
     observables: Sequence[str] | None = None
     radius: float = 0.8
     beta: float = 1.0
+    _: KW_ONLY
+    softdrop_z_cut: float = 0.1
+    softdrop_beta: float = 0.0
 
     _DEFAULT: ClassVar[tuple[str, ...]]
     _parameter_constraints: ClassVar[dict] = {
         "observables": [list, tuple, None],
         "radius": [Interval(Real, 0, None, closed="neither")],
         "beta": [Interval(Real, 0, None, closed="neither")],
+        "softdrop_z_cut": [Interval(Real, 0, 1, closed="left")],
+        "softdrop_beta": [Interval(Real, 0, None, closed="left")],
     }
 
     def _chosen(self) -> list[str]:
@@ -61,6 +68,9 @@ class _Observables(JetTransformer):
 
     def _among(self, formulas: Any) -> list[str]:
         return [name for name in self._chosen() if without_ending(name, 1)[0] in formulas]
+
+    def _grooming(self) -> tuple[float, float]:
+        return float(self.softdrop_z_cut), float(self.softdrop_beta)
 
     def _fit(self, jets: Jets) -> None:
         self._chosen()
@@ -78,7 +88,7 @@ class _Observables(JetTransformer):
                 rows,
             )
         table = np.empty((len(jets), len(self._chosen())))
-        for rows, batch in _batches(jets, float(self.radius)):
+        for rows, batch in _batches(jets, float(self.radius), self._grooming()):
             table[rows] = self._columns(batch).numpy()
         return table
 
@@ -94,13 +104,17 @@ class JetObservables(_Observables):
     ----------
     observables : sequence of str, optional
         By default ``mass, multiplicity, girth, pt_dispersion, tau1, tau2, tau3, tau21, tau32, e2,
-        e3, C2, D2``; those of :class:`JetObservableEncoder` may be named too. All are computed
-        from the constituents alone.
+        e3, C2, D2``. ``softdrop_mass``, ``softdrop_zg``, ``softdrop_rg`` and those of
+        :class:`JetObservableEncoder` may be named too. All come from the constituents alone.
     radius : float, default=0.8
-        The jet radius, which normalises τ_N.
+        The jet radius, which normalises τ_N and soft drop's angle.
     beta : float, default=1
         The angular exponent of τ_N (one-pass kT axes) and of the correlators. A name that ends in
         ``_beta05`` or ``_beta2`` has 0.5 or 2 instead.
+    softdrop_z_cut : float, default=0.1
+    softdrop_beta : float, default=0
+        Soft drop takes the softer branch off the Cambridge/Aachen tree until a splitting has
+        z > z_cut (Δ / radius)^β, as FastJet does. If one particle is left, z_g and R_g are 0.
 
     Examples
     --------
@@ -135,9 +149,11 @@ class JetObservableEncoder(JaggedTransformer, _Observables):
         e2_beta05, e2_beta2, C2_beta2, D2_beta2``; ``leading_N2`` and ``leading_N3``, of the 12
         hardest particles; and ``medoid_tau1`` to ``medoid_tau4`` with the ratios ``medoid_tau21``,
         ``32`` and ``43``, whose axes are chosen among the 32 hardest particles. ``tau1`` and the
-        others with kT axes may be named too, but cannot be exported.
+        others with kT axes, and those of soft drop, may be named too, but cannot be exported.
     radius : float, default=0.8
     beta : float, default=1
+    softdrop_z_cut : float, default=0.1
+    softdrop_beta : float, default=0
         As for :class:`JetObservables`.
     log : bool, default=True
         Give the logarithm of each value plus a small floor, which is finite even for an empty
@@ -177,8 +193,11 @@ class JetObservableEncoder(JaggedTransformer, _Observables):
 
     def _definition(self, name: str) -> str:
         formula, beta = without_ending(name, float(self.beta))
-        settings = [f"beta={beta}"] * (formula not in SUMS)
-        settings += [f"radius={float(self.radius)}"] * (formula in KT_TAUS | MEDOID_TAUS)
+        settings = [f"beta={beta}"] * (formula in ANGULAR)
+        settings += ["z_cut={}, beta={}".format(*self._grooming())] * (formula in SOFT_DROP)
+        settings += [f"radius={float(self.radius)}"] * (
+            formula in KT_TAUS | MEDOID_TAUS | SOFT_DROP
+        )
         return f"{formula}({', '.join(settings)})"
 
     def _transform(self, jets: FlatJets) -> FlatJets:
@@ -196,7 +215,9 @@ class JetObservableEncoder(JaggedTransformer, _Observables):
         return jets.with_constituents(schema=replace(schema, observables=observables))
 
 
-def _batches(jets: FlatJets, radius: float) -> Iterator[tuple[np.ndarray, Substructure]]:
+def _batches(
+    jets: FlatJets, radius: float, grooming: tuple[float, float]
+) -> Iterator[tuple[np.ndarray, Substructure]]:
     """Jets of like size, with their rows."""
     from skjet.physics.fast_observables import FastSubstructure  # Numba is slow to import
 
@@ -213,4 +234,4 @@ def _batches(jets: FlatJets, radius: float) -> Iterator[tuple[np.ndarray, Substr
             mask = slots < counts[rows, None]
             padded = p4.take(np.where(mask, particles.offsets[rows, None] + slots, -1), axis=0)
             p4s, masks, totals = map(torch.from_numpy, (padded, mask, chunk.summed[rows]))
-            yield chunk.first_jet + rows, FastSubstructure(p4s, masks, totals, radius)
+            yield chunk.first_jet + rows, FastSubstructure(p4s, masks, totals, radius, grooming)

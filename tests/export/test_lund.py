@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
 
-from skjet import JetConstituentFeaturizer, LundTreeEncoder
+from skjet import JetConstituentFeaturizer, JetObservableEncoder, LundTreeEncoder
 from skjet.export import OnnxTagger, to_cmssw, to_onnx
 from tests.classifiers.taggers import make_tagger
 from tests.helpers import truncated
@@ -23,3 +23,9 @@ def test_what_cannot_have_the_pipelines_tree_is_refused(X, y, tmp_path):
         to_cmssw(tagger, tmp_path)
     with pytest.raises(ValueError, match="whole pipeline"):
         to_onnx(tagger[-1], tmp_path / "model.onnx", tagger[0].transform(X))
+
+
+def test_soft_drop_is_refused(X, y, tmp_path):
+    tagger = make_pipeline(JetObservableEncoder(["softdrop_mass"]), *make_tagger("pfn")).fit(X, y)
+    with pytest.raises(ValueError, match=r"\['softdrop_mass'\] need the jet clustered"):
+        to_onnx(tagger, tmp_path / "model.onnx")

@@ -105,8 +105,8 @@ def test_the_correlators_of_an_export_are_those_of_the_kernel(beta):
     p4[..., 3] = p4.norm(dim=2)
     arguments = p4, torch.arange(40) < torch.tensor([[40], [2], [19]]), p4.sum(1).double(), 0.8
     plain, fast = (
-        kind(*arguments).observables(["e2", "e3"], beta)
-        for kind in (Substructure, FastSubstructure)
+        jets.observables(["e2", "e3"], beta)
+        for jets in (Substructure(*arguments), FastSubstructure(*arguments, (0.1, 0.0)))
     )
     torch.testing.assert_close(plain, fast, rtol=1e-5, atol=0)
 
@@ -132,3 +132,31 @@ def test_errors_name_the_cure(X):
         table(X, observables=["tau_21"])
     with pytest.raises(ValueError, match="limited to 1024"):
         table(dict.fromkeys(("px", "py", "pz"), np.ones((1, 1025))))
+
+
+SOFT_DROP = ["softdrop_mass", "softdrop_zg", "softdrop_rg"]
+
+
+@pytest.mark.parametrize(("z_cut", "beta", "radius"), [(0.1, 0, 0.8), (0.05, 1, 1), (0.45, 0, 1)])
+def test_soft_drop_is_fastjets(X, z_cut, beta, radius):
+    fastjet = pytest.importorskip("fastjet")
+    jets = truncated(X, [1, 2, 2, 3, 4, *[200] * 60])
+    p4 = ak.zip({name: ak.values_astype(jets[name], "f8") for name in ("px", "py", "pz", "E")})
+    sequence = fastjet.ClusterSequence(p4, fastjet.JetDefinition(fastjet.cambridge_algorithm, 1000))
+    groomed = sequence.exclusive_jets_softdrop_grooming(1, beta, z_cut, R0=radius)
+    expected = [groomed[name + "softdrop"].to_numpy() for name in ("m", "symmetry", "deltaR")]
+    found = table(
+        jets, observables=SOFT_DROP, radius=radius, softdrop_z_cut=z_cut, softdrop_beta=beta
+    )
+    # FastJet has negative values for an imaginary mass, and where no splitting is left.
+    np.testing.assert_allclose(found, np.transpose(expected).clip(min=0), 1e-6, 1e-6)
+
+
+def test_soft_drop_by_hand():
+    """A soft particle far from two prongs; no particle; and a soft one beside a massive one."""
+    pt, phi = [[60.0, 40.0, 5.0], [], [90.0, 1.0]], [[0.0, 0.2, 0.7], [], [0.0, 0.1]]
+    jets = ak.Array({"pt": pt, "phi": phi, "mass": [[0.0] * 3, [], [5.0, 0.0]]})
+    jets["eta"] = 0 * jets.pt
+    expected = [[2 * 2400**0.5 * np.sin(0.1), 0.4, 0.2], [0, 0, 0], [5, 0, 0]]
+    np.testing.assert_allclose(table(jets, observables=SOFT_DROP), expected, 1e-4)
+    assert table(jets).shape == (3, 13)
