@@ -82,7 +82,7 @@ class _ParticleNet(JetNetwork):
             self.fusion,
             embedding=self.embedding,
             input_norm=self.input_norm,
-            n_pair_features=len(spec.pair_features),
+            n_pair_features=len(spec.pair_features) if self.pair_features else 0,
         )
 
 

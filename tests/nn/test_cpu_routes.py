@@ -8,8 +8,8 @@ import torch
 from torch.nn import functional as F
 
 import skjet
-from skjet.nn import ops
-from skjet.nn.ops.cpu import attention, dense, tiled
+from skjet.nn import BatchNorm, ops
+from skjet.nn.ops.cpu import attention, dense
 from skjet.nn.packing import Packing
 from tests.helpers import batch_of, module_of, randomize, truncated
 
@@ -48,7 +48,6 @@ def test_particle_transformer(X, params, monkeypatch):
     batch = batch_of(classifier, skjet.PairwiseInteractionEncoder().transform(jets))
     expected = train_then_infer(copy.deepcopy(fast).double(), batch.double())
     monkeypatch.setattr(attention, "_PARTICLES_PER_PIECE", 100)
-    monkeypatch.setattr(tiled, "_TILE_VALUES", 1 << 16)
     assert_all_close(train_then_infer(fast, batch), expected, 1e-3)
 
 
@@ -120,7 +119,13 @@ def test_gelu_over_its_whole_range():
     x = torch.cat([torch.linspace(-12, 12, 3198), torch.tensor([-1e30, 1e30])]).view(-1, 32)
     exact = x.double().requires_grad_()
     expected = F.gelu(exact)
-    found, slope = dense.scale_gelu(x.clamp(-1e10, 1e10), torch.ones(32), torch.zeros(32), True)
-    np.testing.assert_allclose(found, expected.detach().clamp(max=1e10), atol=1e-6, rtol=1e-6)
-    np.testing.assert_allclose(slope, torch.autograd.grad(expected.sum(), exact)[0], atol=1e-6)
-    assert dense.scale_gelu(x * torch.nan, torch.ones(32), torch.zeros(32), False)[0].isnan().all()
+    identity = BatchNorm(32).eval()
+    identity.eps = 0
+    stack, given = ops.Stack([], [identity], ["gelu"]), x.clamp(-1e10, 1e10).requires_grad_()
+    found = ops.apply_stack(given, stack)
+    slopes = [torch.autograd.grad(y.sum(), x)[0] for y, x in ((found, given), (expected, exact))]
+    np.testing.assert_allclose(
+        found.detach(), expected.detach().clamp(max=1e10), atol=1e-6, rtol=1e-6
+    )
+    np.testing.assert_allclose(*slopes, atol=1e-6)
+    assert ops.apply_stack(x * torch.nan, stack).isnan().all()

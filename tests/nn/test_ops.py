@@ -12,6 +12,7 @@ from skjet.nn import BatchNorm, Packing, ops
 from skjet.nn.neighborhoods import by_distance, nearest
 from skjet.nn.ops import large_jets
 from skjet.nn.ops.cpu import attention, tiled
+from skjet.nn.ops.cpu import stacks as cpu_stacks
 from skjet.nn.ops.gpu import pairs as gpu_pairs
 from skjet.nn.ops.gpu import stack_passes
 from skjet.nn.ops.gpu.launch import has_tensor_cores
@@ -19,7 +20,7 @@ from skjet.nn.ops.reference import lorentz, scales
 from skjet.nn.ops.registry import IMPLEMENTATIONS
 from skjet.nn.padded import PaddedPacking
 from skjet.physics import P4
-from skjet.physics.pairs import NOISY_SELF_PAIRS, PAIR_FEATURES
+from skjet.physics.pairs import NOISY_SELF_PAIRS, PAIR_FEATURES, PAIR_SETS
 from tests.helpers import randomize
 from tests.nn.kernels import using_kernels
 
@@ -277,6 +278,11 @@ def apply_stack(jets, activations, training):
     return ops.apply_stack(jets.particles(4), stack)[jets.present]
 
 
+def normalize(jets, training):
+    norm = jets.module(BatchNorm(19)).train(training)
+    return ops.normalize(jets.particles(19) + 100, norm)[jets.present]
+
+
 def edge_messages(jets, widths, training, n_own=0):
     neighbors = ops.nearest_neighbors(jets.particles(2), jets.packing, 4)
     stack = jets.stack(widths, ["relu"] * len(widths), training)
@@ -335,7 +341,10 @@ CASES = {
         {"before": 16, "after": 21, "last": None, "slope": 0.01},
     ),
     "pair_features": variants(
-        pair_features, {"formulas": dict.fromkeys(PAIR_FEATURES)}, {"formulas": NOISY_SELF_PAIRS}
+        pair_features,
+        {"formulas": dict.fromkeys(PAIR_FEATURES)},
+        {"formulas": NOISY_SELF_PAIRS},
+        {"formulas": dict.fromkeys(PAIR_SETS["pp"])},
     ),
     "neighbor_features": variants(neighbor_features, {"formulas": dict.fromkeys(PAIR_FEATURES)}),
     "pair_matrices": variants(pair_matrices, {}),
@@ -362,6 +371,7 @@ CASES = {
         {"activations": ["none", "gelu", "gelu"]},
         {"activations": ["gelu", "relu", "none"]},
     ),
+    "normalize": in_both_modes(normalize, {}),
     "edge_messages": in_both_modes(
         edge_messages, {"widths": [23]}, {"widths": [16, 71, 40]}, {"widths": [8, 8], "n_own": 3}
     ),
@@ -380,7 +390,8 @@ KERNELS += ["segment_mean", "segment_softmax"]
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(tiled, "_TILE_VALUES", 1 << 9)
+    monkeypatch.setattr(tiled, "_TILE_ROWS", 42)
+    monkeypatch.setattr(cpu_stacks, "_MIN_VALUES", 0)
     monkeypatch.setattr(attention, "_PARTICLES_PER_PIECE", 30)
     monkeypatch.setattr(large_jets, "_CPU_TILE_PAIRS", 500)
     monkeypatch.setattr(large_jets, "_ACCELERATOR_TILE_PAIRS", 500)
@@ -430,7 +441,8 @@ def test_each_implementation_equals_the_reference(name, back_end, monkeypatch):
             for learning in (True, False):
                 found = results(case, Jets(counts, torch.float32, padded), learning)
                 assert_close(found, by_reference(case, counts, learning), (case, label, learning))
-        assert not implementation or any(result is not None for result in taken), case
+        declined = back_end == "cpu" and "cos_angle" in case.keywords.get("formulas", ())
+        assert not implementation or declined or any(x is not None for x in taken), case
 
 
 @pytest.mark.parametrize("name", KERNELS)

@@ -9,6 +9,7 @@ exports to ONNX without further code.
 import skjet.nn.ops.cpu.attention
 import skjet.nn.ops.cpu.dense
 import skjet.nn.ops.cpu.neighbors
+import skjet.nn.ops.cpu.pairs
 import skjet.nn.ops.cpu.scales
 import skjet.nn.ops.cpu.stacks
 import skjet.nn.ops.export
@@ -60,6 +61,7 @@ from skjet.nn.ops.reference.stacks import (
     edge_messages,
     embed_pairs,
     neighbor_features,
+    normalize,
     pair_features,
 )
 from skjet.nn.ops.reference.trees import TreeEdges, tree_edges, tree_messages
@@ -86,6 +88,7 @@ __all__ = [
     "mix_edges",
     "nearest_neighbors",
     "neighbor_features",
+    "normalize",
     "pair_features",
     "pair_matrices",
     "rms_norm",

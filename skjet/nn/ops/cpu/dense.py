@@ -170,10 +170,3 @@ class _RMSNorm(torch.autograd.Function):
         arguments = *ctx.saved_tensors, launch.row_lanes(x), grad.contiguous(), *grads
         launch.run("rms_norm_backward", *arguments, threads=threads)
         return grads[0], grads[1].sum(0)
-
-
-def scale_gelu(z: Tensor, scale: Tensor, shift: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
-    """``gelu(z * scale + shift)`` and, if asked for, GELU's slope there. Outside autograd."""
-    output, slopes = torch.empty_like(z), torch.empty_like(z) if with_slope else launch.ABSENT
-    launch.run("scale_gelu", z, scale, shift, launch.row_lanes(z), output, slopes)
-    return output, slopes

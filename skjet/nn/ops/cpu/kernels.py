@@ -243,22 +243,6 @@ def rms_norm_backward(thread: int, threads: int, arguments: Any) -> None:
 
 
 @kernel
-def scale_gelu(thread: int, threads: int, arguments: Any) -> None:
-    """GELU(z·scale + shift) into ``output``, and its slope into ``slopes`` unless that is empty."""
-    z, scale, shift, length, output, slopes = arguments
-    parts = z.shape[1] // length.itemsize
-    for row in range(len(z) * thread // threads, len(z) * (thread + 1) // threads):
-        for part in range(parts):
-            at = row * parts + part
-            h, slope = gelu(
-                load(z, at, length) * load(scale, part, length) + load(shift, part, length)
-            )
-            store(output, at, h)
-            if len(slopes):
-                store(slopes, at, slope)
-
-
-@kernel
 def drop(thread: int, threads: int, arguments: Any) -> None:
     x, p, seed, length, output = arguments
     parts = x.size // length.itemsize

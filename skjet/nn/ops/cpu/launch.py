@@ -56,6 +56,13 @@ def address(x: Tensor) -> int:
     return x.data_ptr() >> 2
 
 
+def are_below(indices: Tensor, limit: int) -> bool:
+    """Whether a kernel can follow these indices unchecked."""
+    if indices.dtype != torch.int64 or not indices.is_cpu:
+        return False
+    return bool(indices.numpy().view(np.uint64).max(initial=0) < limit)
+
+
 def scratch(threads: int) -> int:
     """The address of ``SCRATCH`` floats for each of the calling thread's helpers."""
     if getattr(_own, "threads", 0) < threads:

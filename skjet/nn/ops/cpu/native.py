@@ -125,6 +125,17 @@ def poke(_: Any, address: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to fetch a line into the second-level cache. Any address is safe."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        arguments = emit_pointer(builder, args[0], FLOAT), _INT(0), _INT(2), _INT(1)
+        _intrinsic_call(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+
+    return types.none(types.intp), code
+
+
+@intrinsic
 def splat(_: Any, value: Any) -> Any:
     return _NATIVE(types.float32), lambda c, builder, s, args: _repeat(builder, args[0], LANES)
 
@@ -137,6 +148,16 @@ def leading(_: Any, v: Any, count: Any) -> Any:
         return builder.select(_first_lanes(builder, args[1]), args[0], _constant(0.0, LANES))
 
     return _NATIVE(_NATIVE, types.intp), code
+
+
+@intrinsic
+def where_less(_: Any, a: Any, b: Any, x: Any, y: Any) -> Any:
+    """``x`` in the lanes where ``a < b``, and ``y`` in the others."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args[:2]), *args[2:])
+
+    return _NATIVE(_NATIVE, _NATIVE, _NATIVE, _NATIVE), code
 
 
 @intrinsic

@@ -1,226 +1,236 @@
 """Linear-norm-activation layers on many rows, in tiles that stay in cache.
 
 Whole tensors of edges or pairs cost more in memory traffic than in arithmetic. Here only what
-enters each norm is kept, and the rest is recomputed a tile at a time.
+enters each norm is kept, and the rest is recomputed a tile at a time. A norm on a batch's
+statistics needs all rows before it can go on, so each such norm ends a pass over the tiles.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Protocol
+from itertools import accumulate, pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from skjet.nn.ops.cpu.dense import scale_gelu
-from skjet.nn.ops.cpu.matmul import TILE_MULTIPLE, linear, weight_gradient, working_dtype
-from skjet.nn.ops.cpu.pool import KeptTiles
+from skjet.nn.ops.cpu import launch
+from skjet.nn.ops.cpu.launch import address
 from skjet.nn.ops.reference.stacks import Stack
 
-_TILE_VALUES = 1 << 18  # per thread
-_CHEAP_WIDTH = 8  # a layer on so few channels is recomputed rather than kept
+ACTIVATIONS = ("none", "relu", "gelu")
+NORM_VECTORS, WORK_TILES = 6, 5
+
+_TILE_ROWS = 96
+_CHEAP_WIDTH = 8  # a layer on so few channels is recomputed rather than kept, and in float32
+
+_LAYER = np.dtype(
+    [
+        ("width", np.intp),
+        ("activation", np.intp),  # its place in ACTIVATIONS
+        ("norm", np.intp),  # the address of NORM_VECTORS vectors
+        ("weight", np.intp),  # that of the packed linear layer before the norm
+        ("half", np.intp),  # whether that multiplies in bfloat16
+        # Room for all rows: what enters the norm if that is kept, then the gradient before it.
+        ("slots", np.intp),
+        ("slot_width", np.intp),
+        ("is_kept", np.intp),
+    ]
+)
+_ROWS = np.dtype(
+    [
+        ("n_items", np.intp),
+        ("k", np.intp),  # rows of each item
+        ("per_tile", np.intp),  # items
+        ("n_tiles", np.intp),
+        ("ends", np.intp),
+        ("ends_step", np.intp),
+        ("features", np.intp),
+        ("n_features", np.intp),
+        ("weight", np.intp),  # for the features, packed
+        ("work", np.intp),  # the address of WORK_TILES tiles for each thread
+        ("work_step", np.intp),
+    ]
+)
 
 
-class StackInput(Protocol):
-    """The rows that enter a stack, formed on demand. The result is the mean over each item's."""
-
-    n_items: int
-    rows_per_item: int
-
-    def rows(self, items: slice) -> Tensor:
-        """New rows for these items; they will be overwritten."""
-
-    def add_gradient(self, items: slice, grad: Tensor) -> None:
-        """Take the gradient of those rows into :attr:`gradients`."""
-
-    @property
-    def gradients(self) -> Sequence[Tensor]:
-        """Those of the tensors that the rows are formed from."""
-
-
-def applies(stack: Stack, n_rows: int, *inputs: Tensor) -> bool:
-    """Gradients through fixed statistics, and a batch of one row, are left to the reference."""
-    if n_rows <= 1:
-        return False
-    if any(norm.training for norm in stack.norms):
-        return all(norm.training for norm in stack.norms)
-    return not torch.is_grad_enabled() or not any(
-        x is not None and x.requires_grad for x in (*inputs, *_parameters(stack))
+def applies(stack: Stack, n_rows: int, width: int) -> bool:
+    """The kernels check nothing, so whatever does not fit is left to the reference to refuse."""
+    widths = [norm.weight.shape[0] for norm in stack.norms]
+    shapes = [(after, before) for before, after in pairwise(widths)]
+    return (
+        n_rows > 1
+        and widths[0] == width
+        and all(widths)
+        and [layer.weight.shape for layer in stack.linears] == shapes
+        and all(x is None or (x.dtype == torch.float32 and x.is_cpu) for x in _parameters(stack))
     )
 
 
-def tiles(stack: Stack, n_items: int, rows_per_item: int) -> list[slice]:
-    width = max(len(norm.weight) for norm in stack.norms)
-    step = _TILE_VALUES * torch.get_num_threads() // (rows_per_item * width)
-    step = max(1, step // TILE_MULTIPLE) * TILE_MULTIPLE
-    return [slice(start, start + step) for start in range(0, n_items, step)]
+def run(
+    stack: Stack,
+    ends: Tensor,
+    neighbors: Tensor | None = None,
+    features: Tensor | None = None,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The stack on the rows of ``ends``, or its mean over each row's ``neighbors``.
 
-
-def folded(stack: Stack) -> Callable[[Tensor], Tensor]:
-    """Everything after the first activation at inference, with norms folded into weights."""
-    layers, dtype = [], working_dtype()
-    for layer, norm, name in zip(
-        stack.linears, stack.norms[1:], stack.activations[1:], strict=True
-    ):
-        scale, shift = norm.as_affine()
-        bias = shift if layer.bias is None else torch.addcmul(shift, layer.bias, scale)
-        layers.append(((layer.weight * scale[:, None]).to(dtype), bias.to(dtype), name))
-
-    def apply(h: Tensor) -> Tensor:
-        for weight, bias, name in layers:
-            h = linear(h, weight, bias, name)
-        return h
-
-    return apply
-
-
-def train(stack: Stack, entering: StackInput, *inputs: Tensor) -> Tensor:
-    """The stack on batch statistics. ``entering`` is formed from ``inputs``."""
-    return _Training.apply(stack, entering, *inputs, *_parameters(stack))
+    Then ``ends`` has two halves, and an edge is ``first[i] + second[j] + weight @ features[i, j]``.
+    """
+    inputs = [x if x is None else x.contiguous() for x in (ends, features, weight)]
+    inputs += _parameters(stack)
+    if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs):
+        return _Learning.apply(stack, neighbors, *inputs)
+    keeps = any(norm.training for norm in stack.norms)
+    return _Passes(stack, neighbors, *inputs[:3], keeps=keeps).forward()
 
 
 def _parameters(stack: Stack) -> list[Tensor | None]:
     return [x for layer in (*stack.norms, *stack.linears) for x in (layer.weight, layer.bias)]
 
 
-@dataclass
-class _Layer:
-    """One norm and its activation, with the tiles that enter it."""
+class _Passes:
+    """One call of a stack: the records that the kernels read, and the memory that they point to."""
 
-    entering: Callable[[int], Tensor]
-    kept: KeptTiles
-    name: str
-    eps: float
-    mean: Tensor
-    inverse_std: Tensor
-    scale: Tensor
-    shift: Tensor
+    def __init__(
+        self,
+        stack: Stack,
+        neighbors: Tensor | None,
+        ends: Any,
+        features: Any,
+        weight: Any,
+        keeps: bool,
+    ) -> None:
+        from skjet.nn.ops.cpu.native import HAS_BFLOAT16, LANES
 
-    @classmethod
-    def fit(
-        cls, compute: Callable[[int], Tensor], n_tiles: int, norm: Any, name: str, keep: bool
-    ) -> "_Layer":
-        kept, lengths, moments = KeptTiles(), [], []
-        for t in range(n_tiles):
-            z = compute(t)
-            moments.append(torch.stack(torch.batch_norm_update_stats(z, None, None, 0.0)))
-            lengths.append(len(z))
-            if keep:
-                kept[t] = z
-        sizes = torch.tensor(lengths)
-        total = int(sizes.sum())
-        share = (sizes.float() / total)[:, None]
-        means, variances = torch.stack(moments).unbind(1)
-        mean = (share * means).sum(0)
-        variance = (share * (variances + (means - mean) ** 2)).sum(0)
-        norm.track(mean, variance * total / (total - 1))
-        inverse_std = torch.rsqrt(variance + norm.eps)
-        scale = norm.weight * inverse_std
-        entering = kept.__getitem__ if keep else compute
-        return cls(
-            entering, kept, name, norm.eps, mean, inverse_std, scale, norm.bias - mean * scale
-        )
+        self.stack, self.ends, self.features = stack, ends, features
+        self.of_batch = [norm.training for norm in stack.norms]
+        self.widths = widths = [norm.weight.shape[0] for norm in stack.norms]
+        self.padded = padded = [width + -width % LANES for width in widths]
+        n_items, k = (ends.shape[0], 1) if neighbors is None else neighbors.shape
+        n_features = 0 if features is None else features.shape[2]
+        half = HAS_BFLOAT16 and torch.is_autocast_enabled("cpu")
+        # Half a tile of narrow rows stays in the first-level cache.
+        per_tile = max(1, _TILE_ROWS // (1 if half or max(widths) > 64 else 2) // k)
+        self.n_rows, self.n_tiles = n_items * k, -(-n_items // per_tile)
+        self.threads = min(launch.threads_for(self.n_rows * sum(padded)), self.n_tiles)
 
-    def activation(self, z: Tensor, with_slope: bool = False) -> tuple[Tensor, Tensor]:
-        """The layer's output, and what :meth:`backward` needs to undo the activation."""
-        if self.name == "gelu":
-            return scale_gelu(z, self.scale, self.shift, with_slope)
-        h = torch.addcmul(self.shift, z, self.scale)
-        return h.relu_() if self.name == "relu" else h, h
+        # An odd number of vectors spreads a column over the cache's sets.
+        work_step = (max(padded) // LANES | 1) * LANES
+        sizes = [self.threads * WORK_TILES * per_tile * k * work_step, self.n_tiles * 2 * work_step]
+        sizes += [a * b for a, b in pairwise([n_features + -n_features % LANES, *padded])]
+        self.work = ends.new_empty(sum(sizes))
+        work, self.moments, *panels = _starts(self.work, sizes)
+        self.norms = ends.new_zeros(NORM_VECTORS * sum(padded))
+        norms = _starts(self.norms, [NORM_VECTORS * width for width in padded])
+        is_kept = [
+            keeps and (i > 1 or (i and widths[0] > _CHEAP_WIDTH)) for i in range(len(widths))
+        ]
+        slot_widths = [0] + [
+            max(before, after * kept) * keeps
+            for (before, after), kept in zip(pairwise(padded), is_kept[1:], strict=True)
+        ]
+        self.kept = _large(self.n_rows * sum(slot_widths))
+        slots = _starts(self.kept, [self.n_rows * width for width in slot_widths])
+        self.halves = [False] + [half and min(size) > _CHEAP_WIDTH for size in pairwise(widths)]
+        activations = [ACTIVATIONS.index(name) for name in stack.activations]
+        columns = widths, activations, norms, panels, self.halves, slots, slot_widths, is_kept
+        self.layers = np.array(list(zip(*columns, strict=True)), _LAYER)
+        own = (address(features) if n_features else 0), n_features, panels[0]
+        rows = n_items, k, per_tile, self.n_tiles, address(ends), ends.shape[1], *own
+        self.rows = np.array([(*rows, work, work_step)], _ROWS)
+        others = np.empty(0, np.int64) if neighbors is None else neighbors.numpy().ravel()
+        self.records, self.panels = (self.layers, self.rows, others), panels
+        self.n_items, self.n_features = n_items, n_features
+        if n_features:
+            self._pack(weight, panels[0], False, transposed=True)
 
-    def feed(self, step: Any, tile: int) -> Tensor:
-        """What enters the next norm, by way of the linear layer ``step``."""
-        return linear(self.activation(self.entering(tile))[0], step.weight, step.bias)
-
-    def backward(self, z: Tensor, slope: Tensor, grad: Tensor, sums: Tensor) -> Tensor:
-        """The gradient at the norm's output. Adds those of its weight and bias to ``sums``."""
-        result = slope.view_as(grad)
-        if self.name == "relu":
-            torch.ops.aten.threshold_backward.grad_input(grad, result, 0, grad_input=result)
-        elif self.name == "gelu":
-            result.mul_(grad)
-        else:
-            result.copy_(grad)
-        grad = slope
-        arguments = self.scale, None, None, self.mean, self.inverse_std, True, self.eps
-        shares = torch.ops.aten.native_batch_norm_backward(grad, z, *arguments, [False, True, True])
-        sums += torch.stack(shares[1:])
-        return grad
-
-
-class _Training(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, stack: Stack, entering: StackInput, *_: Tensor) -> Tensor:
-        k = entering.rows_per_item
-        parts = tiles(stack, entering.n_items, k)
-        # The first rows are cheaper to form again than to fetch from memory.
-        first = stack.norms[0], stack.activations[0]
-        layers = [_Layer.fit(lambda t: entering.rows(parts[t]), len(parts), *first, keep=False)]
-        for step, norm, name in zip(
-            stack.linears, stack.norms[1:], stack.activations[1:], strict=True
-        ):
-            compute = partial(layers[-1].feed, step)
-            layers.append(
-                _Layer.fit(compute, len(parts), norm, name, keep=step.in_features > _CHEAP_WIDTH)
-            )
-        result = layers[-1].mean.new_empty(entering.n_items, len(layers[-1].mean))
-        for t, items in enumerate(parts):
-            h, _slope = layers[-1].activation(layers[-1].entering(t))
-            torch.sum(h.unflatten(0, (-1, k)), 1, out=result[items])
-        ctx.state = stack, entering, parts, layers
-        return result.div_(k)
+    def _pack(weight: Tensor, panels: int, half: bool, transposed: bool) -> None:
+        weight = weight.contiguous()
+        after, before = weight.shape
+        matrix = (1, before, before, after) if transposed else (before, 1, after, before)
+        launch.call("tile_products.pack_weight", weight, *matrix, int(half), panels, threads=1)
+
+    def forward(self) -> Tensor:
+        known, last = 0, len(self.widths) - 1
+        for i, norm in enumerate(self.stack.norms):
+            bias, statistics, moments = None, (norm.running_mean, norm.running_var), 0
+            if i:
+                layer = self.stack.linears[i - 1]
+                self._pack(layer.weight, self.panels[i], self.halves[i], transposed=True)
+                bias = layer.bias
+            if norm.training:
+                self._run("forward", known, i, self.moments, 0)
+                known, moments = i, self.moments
+                statistics = torch.empty_like(statistics[0]), torch.empty_like(statistics[1])
+            arguments = self.layers, self.rows, i, moments, *statistics, norm.weight, norm.bias
+            launch.call("norm_kernels.set_norm", *arguments, bias, float(norm.eps), threads=1)
+            if norm.training:
+                norm.track(*statistics)
+        result = self.ends.new_empty(self.n_items, self.widths[-1])
+        self._run("forward", known, last, 0, result)
+        return result
+
+    def backward(self, grad: Tensor, of_inputs: bool) -> list[Tensor | None]:
+        """For ``ends``, ``features`` and ``weight``, and then the stack's parameters."""
+        grad, widths, threads = grad.contiguous(), self.widths, self.threads
+        sums = grad.new_zeros(threads * 2 * max(self.padded))
+        for_inputs: list[Tensor | None] = [None] * 3
+        for_norms: list[Tensor] = []
+        for_linears: list[Tensor | None] = []
+        self._run("backward", len(widths), grad, 0, sums, 0, 0)
+        for i in reversed(range(len(widths))):
+            found = grad.new_empty(3, widths[i])
+            arguments = self.layers, i, sums, threads, self.n_rows, self.of_batch[i], found
+            launch.call("norm_kernels.set_norm_gradient", *arguments, threads=1)
+            *for_norm, for_bias = found.unbind()
+            for_norms[:0] = for_norm
+            if i:
+                layer, shares = (
+                    self.stack.linears[i - 1],
+                    grad.new_zeros(threads, widths[i], widths[i - 1]),
+                )
+                panels = grad.new_empty(self.padded[i] * self.padded[i - 1])
+                self._pack(layer.weight, address(panels), self.halves[i], transposed=False)
+                self._run("backward", i, grad, panels, sums, shares, 0)
+                for_linears[:0] = shares.sum(0), None if layer.bias is None else for_bias
+        if of_inputs:
+            for_ends = torch.zeros_like(self.ends)
+            shares = grad.new_zeros(threads, self.n_features, widths[0])
+            self._run("backward", 0, grad, 0, sums, shares, for_ends)
+            for_inputs = [for_ends, None, shares.sum(0).T if self.n_features else None]
+        return [*for_inputs, *for_norms, *for_linears]
+
+    def _run(self, name: str, *arguments: Any) -> None:
+        launch.call(f"stack_kernels.{name}", *self.records, *arguments, threads=self.threads)
+
+
+def _large(size: int) -> Tensor:
+    """NumPy asks for huge pages, which are faster to fault in and to stream through."""
+    memory = np.empty(size + 16, np.float32)
+    return torch.from_numpy(memory[-memory.ctypes.data % 64 // 4 :])
+
+
+def _starts(memory: Tensor, sizes: list[int]) -> list[int]:
+    """The addresses of consecutive parts."""
+    return list(accumulate(sizes[:-1], initial=address(memory)))
+
+
+class _Learning(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, stack: Stack, neighbors: Tensor | None, *inputs: Any) -> Tensor:
+        ctx.save_for_backward(neighbors, *inputs)
+        ctx.passes = _Passes(stack, neighbors, *inputs[:3], keeps=True)
+        return ctx.passes.forward()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad_result: Tensor) -> tuple[Tensor | None, ...]:
-        if ctx.state is None:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        if ctx.passes is None:
             raise RuntimeError(
                 "A CPU route frees its tiles in the first backward pass. For a second pass "
                 "through the same graph, set torch.backends.mkldnn.enabled = False."
             )
-        (stack, entering, parts, layers), ctx.state = ctx.state, None
-        needed = ctx.needs_input_grad[2 : -len(_parameters(stack))]
-        k = entering.rows_per_item
-        n_rows, grad_result = entering.n_items * k, grad_result / k
-
-        # Gradients at the output of the current layer's norm, and their sums over all rows.
-        sums = grad_result.new_zeros(2, len(layers[-1].mean))
-        grads = KeptTiles()
-        for t, items in enumerate(parts):
-            z, grad = layers[-1].entering(t), grad_result[items, None].expand(-1, k, -1)
-            grad = layers[-1].backward(z, layers[-1].activation(z, True)[1], grad, sums)
-            grads[t] = grad
-        for_norms: list[Tensor] = []
-        for_linears: list[Tensor | None] = []
-        while layers:
-            layer = layers.pop()
-            for_norms[:0] = sums.unbind()
-            if not layers and not any(needed):
-                break
-            # Through batch norm, the gradient is scale·grad + slope·z + offset in each channel.
-            slope = -layer.scale * layer.inverse_std * sums[0] / n_rows
-            offset = -layer.scale * sums[1] / n_rows - slope * layer.mean
-            if layers:
-                step = stack.linears[len(layers) - 1]
-                transposed, grad_weight = step.weight.T.contiguous(), torch.zeros_like(step.weight)
-                # The norm cancels a bias, so its gradient is zero.
-                for_linears[:0] = (
-                    grad_weight,
-                    None if step.bias is None else torch.zeros_like(step.bias),
-                )
-                sums = grad_result.new_zeros(2, len(transposed))
-            for t, items in enumerate(parts):
-                z = layer.entering(t)
-                grad = torch.addcmul(offset, z, slope, out=z).addcmul_(grads[t], layer.scale)
-                if layers:
-                    z = layers[-1].entering(t)
-                    h, derivative = layers[-1].activation(z, True)
-                    grad_weight += weight_gradient(grad, h)
-                    grad = layers[-1].backward(z, derivative, linear(grad, transposed), sums)
-                    grads[t] = grad
-                else:
-                    entering.add_gradient(items, grad)
-            layer.kept.release()
-        grads.release()
-        for_inputs = entering.gradients if any(needed) else [None] * len(needed)
-        return None, None, *for_inputs, *for_norms, *for_linears
+        _ = ctx.saved_tensors  # torch refuses here if any has been changed in place
+        passes, ctx.passes = ctx.passes, None
+        return None, None, *passes.backward(grad, any(ctx.needs_input_grad[2:5]))
