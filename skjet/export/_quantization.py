@@ -111,6 +111,7 @@ def _quantized(model: Any, jets: FlatJets) -> Any:
     # Clipping to unsigned bytes does a ReLU's work.
     relus = [n for n in model.graph.node if n.op_type == "Relu" and n.input[0] in outputs]
     inputs = OnnxTagger(model.SerializeToString())._inputs
+    jets = inputs.with_tree(jets)
     feeds = (inputs.feeds(jets.take(np.array([row]))) for row in range(len(jets)))
 
     class Reader(tools.CalibrationDataReader):  # type: ignore[name-defined]
