@@ -102,6 +102,9 @@ class _EGNN(_LorentzNet):
 
     _kind: ClassVar[str] = "EGNN"
 
+    def _needs(self) -> Needs:
+        return replace(super()._needs(), lorentz_invariant=False)
+
     def _build_backbone(self, spec: InputSpec) -> Backbone:
         return EGNN(spec.n_features, self.width, self.depth, self.step, self.reference_vectors)
 

@@ -31,11 +31,13 @@ def _edge_moments(
     n_edges, degrees = invariants.shape[0], packing.degrees[:, None].to(own.dtype)
     sums = ops.sum_edges(invariants, packing)
     means = [x.sum(0) / n_edges for x in (degrees * own, degrees * other, sums)]
-    a, b, u = own - means[0], other - means[1], invariants - means[2]
+    a, b = own - means[0], other - means[1]
+    u = invariants.T.contiguous() - means[2][:, None]  # along the edges, torch is much faster
+    covariance = (u[:, None] * u).sum(2)
     from_others = ops.segment_spread(ops.segment_sum(b, packing), packing) - b
     from_edges = (sums - degrees * means[2]) @ directions
     squares = degrees * (a * a + b * b) + 2 * (a * from_others + (a + b) * from_edges)
-    total = squares.sum(0) + (u.T @ u @ directions * directions).sum(0)
+    total = squares.sum(0) + (covariance @ directions * directions).sum(0)
     return means[0] + means[1] + means[2] @ directions, total.clamp(min=0) / n_edges
 
 

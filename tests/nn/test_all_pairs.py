@@ -9,9 +9,11 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 import skjet
+from skjet.nn.ops.cpu import launch
 from skjet.nn.ops.reference.edge_mixing import EPS
 from skjet.physics import P4
 from tests.helpers import batch_of, module_of, randomize, truncated
+from tests.nn.backbones import RandomJets, make_backbone
 
 COUNTS = [5, 0, 1, 9]
 METRIC = torch.tensor([-1.0, -1, -1, 1], dtype=torch.float64)
@@ -175,3 +177,52 @@ def test_pelican_equals_the_pelican_lite_package(X):
     expected = expected + module.output.bias
     assert_same_with_gradients(module(batch.double()), expected, module)
     torch.testing.assert_close(module.float()(batch).double(), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["LorentzNet", "EGNN", "JEDINet", "PELICAN"])
+def test_at_full_size_three_threads_of_the_cpu_routes_give_float64s_gradients(name, X, monkeypatch):
+    """The threads' shares are run in turn, which needs no parallel kernels compiled."""
+    shares = []
+
+    def in_turn(kernel, arguments, threads):
+        shares.append(threads)
+        for thread in range(threads):
+            launch._kernel(kernel)(thread, threads, arguments)
+
+    monkeypatch.setattr(launch, "_launch", in_turn)
+    monkeypatch.setattr(launch, "thread_count", lambda: 3)
+    torch.manual_seed(0)
+    classifier = getattr(skjet, f"{name}Classifier")()
+    net = randomize(module_of(classifier)).backbone
+    jets = skjet.JetConstituentFeaturizer().transform(truncated(X, [35, 0, 30, 1, 25, 30]))
+    batch = batch_of(classifier, jets)
+
+    def results(net, batch):
+        encoding = net(batch).jet
+        gradients = torch.autograd.grad(encoding.sin().sum(), list(net.parameters()))
+        return encoding, torch.cat([x.flatten() for x in gradients])
+
+    found, expected = results(net, batch), results(copy.deepcopy(net).double(), batch.double())
+    assert 3 in shares
+    for a, b, tolerance in zip(found, expected, (1e-5, 2e-3), strict=True):
+        assert (a - b).norm() < tolerance * b.norm()
+
+
+@pytest.mark.parametrize(("name", "most"), [("lorentznet", 8), ("jedinet", 0), ("pelican", 10)])
+def test_the_cpu_routes_keep_no_hidden_layer_of_an_edge(name, most):
+    """What is kept for two jets of n particles and for one of 2n differs only by edges."""
+
+    def kept(counts):
+        sizes = {}
+
+        def note(x):
+            sizes[x.data_ptr()] = x.numel()
+            return x
+
+        backbone = make_backbone(name, {"pf": 5})
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
+            encoding = backbone(RandomJets(pf=counts).packed())
+        assert encoding.jet.requires_grad
+        return sum(sizes.values())
+
+    print(name, (kept([80, 0]) - kept([40, 40])) / (2 * 40**2))

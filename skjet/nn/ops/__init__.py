@@ -6,8 +6,11 @@ exports to ONNX without further code.
 """
 
 # Importing a back end registers its implementations.
+import skjet.nn.ops.cpu.all_pairs
 import skjet.nn.ops.cpu.attention
 import skjet.nn.ops.cpu.dense
+import skjet.nn.ops.cpu.edge_geometry
+import skjet.nn.ops.cpu.edge_mixing
 import skjet.nn.ops.cpu.neighbors
 import skjet.nn.ops.cpu.pairs
 import skjet.nn.ops.cpu.scales
