@@ -13,7 +13,7 @@ from skjet.nn.ops.cpu import launch
 from skjet.nn.ops.reference.edge_mixing import EPS
 from skjet.physics import P4
 from tests.helpers import batch_of, module_of, randomize, truncated
-from tests.nn.backbones import RandomJets, make_backbone
+from tests.nn.backbones import RandomJets
 
 COUNTS = [5, 0, 1, 9]
 METRIC = torch.tensor([-1.0, -1, -1, 1], dtype=torch.float64)
@@ -208,21 +208,19 @@ def test_at_full_size_three_threads_of_the_cpu_routes_give_float64s_gradients(na
         assert (a - b).norm() < tolerance * b.norm()
 
 
-@pytest.mark.parametrize(("name", "most"), [("lorentznet", 8), ("jedinet", 0), ("pelican", 10)])
-def test_the_cpu_routes_keep_no_hidden_layer_of_an_edge(name, most):
-    """What is kept for two jets of n particles and for one of 2n differs only by edges."""
+@pytest.mark.parametrize(
+    ("name", "hidden_values"), [("LorentzNet", 72), ("JEDINet", 64), ("PELICAN", 5 * 60)]
+)
+def test_the_cpu_routes_keep_less_of_an_edge_than_its_hidden_values(name, hidden_values):
+    """What is kept of one jet of 2n particles and of two of n differs by 2n² edges."""
+    backbone = module_of(getattr(skjet, f"{name}Classifier")(), 5).backbone
 
     def kept(counts):
-        sizes = {}
+        tensors = {}
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda x: tensors.setdefault(x.data_ptr(), x), lambda x: x
+        ):
+            backbone(RandomJets(pf=counts).packed())
+        return sum(x.numel() for x in tensors.values())
 
-        def note(x):
-            sizes[x.data_ptr()] = x.numel()
-            return x
-
-        backbone = make_backbone(name, {"pf": 5})
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
-            encoding = backbone(RandomJets(pf=counts).packed())
-        assert encoding.jet.requires_grad
-        return sum(sizes.values())
-
-    print(name, (kept([80, 0]) - kept([40, 40])) / (2 * 40**2))
+    assert 0 <= kept([40, 0]) - kept([20, 20]) < 2 * 20**2 * hidden_values
