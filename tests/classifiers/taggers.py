@@ -74,7 +74,7 @@ TAGGERS = {
         ("net", skjet.ResNeXtClassifier((8, 16), (1, 2), groups=2, stem=8)),
     ],
     "lorentznet": [FEATURES, ("net", skjet.LorentzNetClassifier(8, 2, head=8))],
-    "egnn": [FEATURES, ("net", skjet.EGNNClassifier(8, 2, head=8))],
+    "egnn": [FEATURES, ("net", skjet.EGNNClassifier(16, 2, head=()))],
     "jedinet": [FEATURES, ("net", skjet.JEDINetClassifier(16, 8, 8, head=8))],
     "pelican": [FEATURES, ("net", skjet.PELICANClassifier(12, 8, 1))],
     "lgatr_slim": [FEATURES, ("net", skjet.LGATrSlimClassifier(4, 16, 2, 2))],
