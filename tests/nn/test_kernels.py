@@ -102,7 +102,9 @@ def test_the_published_pair_embedding_passes_its_trial_in_bfloat16(kernel_device
     assert "stacks.layer" in launched
 
 
-@pytest.mark.parametrize("name", ["particlenet", "part", "lorentznet", "lgatr_slim", "gn2"])
+@pytest.mark.parametrize(
+    "name", ["particlenet", "part", "lorentznet", "pelican", "lgatr_slim", "gn2"]
+)
 def test_with_kernels_a_network_is_one_graph_that_stays_on_the_device(name, monkeypatch):
     """Meta tensors have no values to wait for, and are not on the host."""
     monkeypatch.setattr(launch, "DEVICE_TYPES", ("meta",))
