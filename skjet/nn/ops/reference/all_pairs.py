@@ -80,7 +80,7 @@ def compress(x: Tensor) -> Tensor:
 def edge_invariants(
     x: Tensor, packing: Packing, dtype: torch.dtype, euclidean: bool = False
 ) -> Tensor:
-    """sign(d) ln(1 + \\|d\\|) of d = (xᵢ − xⱼ)² and of d = xᵢ·xⱼ, for each of ``packing.edges``.
+    """``sign(d) ln(1 + |d|)`` of d = (xᵢ − xⱼ)² and of d = xᵢ·xⱼ, for each of ``packing.edges``.
 
     From four-vectors ``(particles, 4)`` to ``(edges, 2)`` of that dtype. They should be in
     float64, as Minkowski's products are differences of nearly equal numbers.
