@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -46,10 +45,6 @@ def stop_allocating_to_pool(device: int, pool: Any) -> None:
 
 def onednn_has_bfloat16() -> bool:
     return torch.ops.mkldnn._is_mkldnn_bf16_supported()
-
-
-def onednn_linear(*arguments: Any) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(*arguments)
 
 
 def constant_when_traced(function: _Function) -> _Function:

@@ -5,6 +5,7 @@ from torch.nn import functional as F
 
 from skjet.nn import ops
 from skjet.nn.layers import Linear
+from skjet.nn.ops.reference.attention import Affine
 from skjet.nn.packing import Packing
 
 
@@ -34,10 +35,18 @@ class SelfAttention(_Projections):
         packing: Packing,
         bias: ops.PairBias | None = None,
         maps: list[Tensor] | None = None,
+        gain: Tensor | None = None,
     ) -> Tensor:
-        """``(particles, width)``, to the same. Each group's weights are appended to ``maps``."""
+        """``(particles, width)``, to the same, times any ``gain`` for each channel.
+
+        Each group's weights are appended to ``maps``.
+        """
         p = self.dropout.p if self.training else 0.0
-        return ops.self_attention(x, packing, self.qkv, self.output, self.heads, bias, p, maps)
+        output = Affine(self.output.weight, self.output.bias)
+        if gain is not None:  # in the weights, it costs nothing for each particle
+            shift = None if output.bias is None else output.bias * gain
+            output = Affine(output.weight * gain[:, None], shift)
+        return ops.self_attention(x, packing, self.qkv, output, self.heads, bias, p, maps)
 
 
 class ClassAttention(_Projections):

@@ -10,7 +10,7 @@ from skjet.nn import ops
 from skjet.nn.attention import SelfAttention
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
-from skjet.nn.layers import BatchNorm, Dropout, Linear
+from skjet.nn.layers import BatchNorm, Linear
 from skjet.nn.packing import Packing
 from skjet.nn.per_collection import FeatureCounts, PerCollection, paired
 
@@ -29,11 +29,12 @@ class _Block(nn.Module):
         self.attention = SelfAttention(width, heads, dropout)
         self.feed_forward_norm = nn.LayerNorm(width)
         self.feed_forward = _mlp([width, _HIDDEN_RATIO * width, width])
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        x = x + self.dropout(self.attention(self.attention_norm(x), packing))
-        return x + self.dropout(self.feed_forward(self.feed_forward_norm(x)))
+        p = self.dropout.p if self.training else 0.0
+        x = ops.add_branch(x, self.attention(ops.row_norm(x, self.attention_norm), packing), p=p)
+        return ops.add_branch(x, self.feed_forward(ops.row_norm(x, self.feed_forward_norm)), p=p)
 
 
 class GN2(Backbone):
@@ -83,4 +84,4 @@ class GN2(Backbone):
     def _transform(self, x: Tensor, packing: Packing, _: Tensor | None) -> tuple[Tensor]:
         for block in self.blocks:
             x = block(x, packing)
-        return (self.projection(self.output_norm(x)),)
+        return (self.projection(ops.row_norm(x, self.output_norm)),)

@@ -10,7 +10,12 @@ from skjet.nn import ops
 from skjet.nn.backbone import Backbone, Encoding
 from skjet.nn.batch import JetBatch
 from skjet.nn.layers import Linear
-from skjet.nn.ops.reference.lorentz import inverse_rms, lorentz_gate, lorentz_heads
+from skjet.nn.ops.reference.lorentz import (
+    lorentz_gate,
+    lorentz_heads,
+    lorentz_join_heads,
+    lorentz_norm,
+)
 from skjet.nn.packing import Packing, without_autocast
 from skjet.nn.per_collection import FeatureCounts, by_collection
 from skjet.nn.tokens import FourVector, count_columns, with_tokens, without_tokens
@@ -51,8 +56,7 @@ class _Norm(nn.Module):
         self.vectors, self.scalars = (nn.Parameter(torch.ones(n)) for n in channels)
 
     def forward(self, v: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
-        scale = inverse_rms(v, s, 1)
-        return v * (scale * self.vectors)[:, None], s * (scale * self.scalars)
+        return lorentz_norm(v, s, self.vectors, self.scalars)
 
 
 class _Block(nn.Module):
@@ -79,9 +83,7 @@ class _Block(nn.Module):
     def _attend(self, v: Tensor, s: Tensor, packing: Packing, last: bool) -> tuple[Tensor, Tensor]:
         v, s = self.qkv(v, s)
         result = ops.attention(lorentz_heads(v, s, self.heads), packing, first_only=last)
-        n_v, n_s = (x.shape[-1] // (3 * self.heads) for x in (v, s))
-        v, s = result.split([4 * n_v, n_s], dim=-1)
-        return v.unflatten(-1, (4, -1)).transpose(1, 2).flatten(2), s.flatten(1)
+        return lorentz_join_heads(result, v.shape[-1] // (3 * self.heads))
 
 
 class LGATrSlim(Backbone):

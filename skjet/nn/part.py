@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,8 +29,13 @@ def _embedding(widths: Sequence[int]) -> nn.Sequential:
     )
 
 
-def _in_cache(layers: nn.Module, x: Tensor, packing: Packing) -> Tensor:
-    return ops.map_jets(lambda rows, *_: (layers(rows),), x, packing)[0]
+def _in_cache(layers: Any, x: Tensor, packing: Packing) -> Tensor:
+    def embed(rows: Tensor, *_: object) -> tuple[Tensor]:
+        for norm, linear in layers:
+            rows = linear(ops.row_norm(rows, norm))
+        return (rows,)
+
+    return ops.map_jets(embed, x, packing)[0]
 
 
 class ParticleTransformer(Backbone):
@@ -63,7 +69,11 @@ class ParticleTransformer(Backbone):
     def forward(self, batch: JetBatch, maps: list[Tensor] | None = None) -> Encoding:
         pairs = None if self.pair_embedding is None else self.pair_embedding(batch)
         transform = partial(self._transform, maps=maps)
-        return Encoding(*ops.map_jets(transform, self._embed(batch), batch.packing, pairs))
+        (x,) = ops.map_jets(transform, self._embed(batch), batch.packing, pairs)
+        token = self.class_token.expand(batch.packing.n_jets, -1)
+        for block in self.class_blocks:
+            token = block(token, x, batch.packing, maps)
+        return Encoding(self.output_norm(token), x if self.keeps_particles else None)
 
     def _embed(self, batch: JetBatch) -> Tensor:
         normed = [norm(part["features"]) for norm, part in paired(self.input_norm, batch)]
@@ -76,7 +86,4 @@ class ParticleTransformer(Backbone):
         bias = None if pairs is None else ops.PairBias(pairs, packing)
         for block in self.blocks:
             x = block(x, packing, bias, maps)
-        token = self.class_token.expand(packing.n_jets, -1)
-        for block in self.class_blocks:
-            token = block(token, x, packing, maps)
-        return (self.output_norm(token), x) if self.keeps_particles else (self.output_norm(token),)
+        return (x,)

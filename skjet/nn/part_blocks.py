@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from skjet.nn import ops
 from skjet.nn.attention import ClassAttention, SelfAttention
-from skjet.nn.layers import Dropout, Linear, RMSNorm
+from skjet.nn.layers import Linear, RMSNorm
 from skjet.nn.packing import Packing
 
 NORMS = {"layer": nn.LayerNorm, "rms": RMSNorm}
@@ -38,7 +38,7 @@ class _FeedForward(nn.Module):
         self.contract = Linear(4 * width, width, style.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        x, p = self.input_norm(x), self.dropout.p if self.training else 0.0
+        x, p = ops.row_norm(x, self.input_norm), self.dropout.p if self.training else 0.0
         if self.gate is None:
             return ops.feed_forward(x, self.expand, self.hidden_norm, self.contract, p)
         return ops.gated_feed_forward(x, self.gate, self.expand, self.hidden_norm, self.contract, p)
@@ -58,24 +58,32 @@ class _Block(nn.Module):
             self.attention_norm = style.make_norm(width)
             self.residual_scale = nn.Parameter(torch.ones(width))
         self.feed_forward = _FeedForward(width, p, style)
-        self.dropout = Dropout(p)
+        self.dropout = nn.Dropout(p)
+
+    def _head_gain(self) -> Tensor | None:
+        """For each channel of the attention's output."""
+        if not self.style.normformer:
+            return None
+        channels = len(self.residual_scale) // len(self.head_scale)
+        return self.head_scale[:, None].expand(-1, channels).flatten()
 
     def _update(self, x: Tensor, attended: Tensor, n_jets: int, jet_index: Tensor | None) -> Tensor:
         """Without a ``jet_index``, each row is a jet."""
-        if self.style.normformer:
-            scale = self.head_scale[:, None].expand(-1, x.shape[1] // len(self.head_scale))
-            attended = self.attention_norm(attended * scale.flatten())
-        x = x + self._thinned(attended, n_jets, jet_index)
-        branch = self._thinned(self.feed_forward(x), n_jets, jet_index)
-        return branch.addcmul(x, self.residual_scale) if self.style.normformer else x + branch
 
-    def _thinned(self, branch: Tensor, n_jets: int, jet_index: Tensor | None) -> Tensor:
-        """After dropout, and stochastic depth, which leaves the branch out for whole jets."""
-        branch, p = self.dropout(branch), self.style.stochastic_depth
-        if not (self.training and p):
-            return branch
-        kept = torch.dropout(branch.new_ones(n_jets, 1), p, True)
-        return branch * (kept if jet_index is None else kept.index_select(0, jet_index))
+        def add(x: Tensor, branch: Tensor, norm: nn.Module | None, scale: Tensor | None) -> Tensor:
+            if self.training and (skipped := self.style.stochastic_depth):  # for whole jets
+                kept = torch.dropout(branch.new_ones(n_jets, 1), skipped, True)
+                kept = kept if jet_index is None else kept.index_select(0, jet_index)
+                branch, norm = (
+                    (branch if norm is None else ops.row_norm(branch, norm)) * kept,
+                    None,
+                )
+            return ops.add_branch(x, branch, norm, self.dropout.p if self.training else 0.0, scale)
+
+        x = add(x, attended, self.attention_norm if self.style.normformer else None, None)
+        return add(
+            x, self.feed_forward(x), None, self.residual_scale if self.style.normformer else None
+        )
 
 
 class ParticleBlock(_Block):
@@ -91,7 +99,8 @@ class ParticleBlock(_Block):
     def forward(
         self, x: Tensor, packing: Packing, bias: ops.PairBias | None, maps: list[Tensor] | None
     ) -> Tensor:
-        attended = self.attention(self.input_norm(x), packing, bias, maps)
+        normed = ops.row_norm(x, self.input_norm)
+        attended = self.attention(normed, packing, bias, maps, self._head_gain())
         return self._update(x, attended, packing.n_jets, packing.jet_index)
 
 
@@ -102,6 +111,8 @@ class ClassBlock(_Block):
     def forward(
         self, token: Tensor, x: Tensor, packing: Packing, maps: list[Tensor] | None
     ) -> Tensor:
-        normed = self.input_norm(token), self.input_norm(x)
+        normed = self.input_norm(token), ops.row_norm(x, self.input_norm)
         attended = self.attention(token, *normed, packing, maps)
+        if (gain := self._head_gain()) is not None:
+            attended = attended * gain
         return self._update(token, attended, packing.n_jets, None)

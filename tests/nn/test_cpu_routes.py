@@ -5,11 +5,12 @@ import copy
 import numpy as np
 import pytest
 import torch
+from torch import nn
 from torch.nn import functional as F
 
 import skjet
 from skjet.nn import BatchNorm, ops
-from skjet.nn.ops.cpu import attention, dense
+from skjet.nn.ops.cpu import attention
 from skjet.nn.packing import Packing
 from tests.helpers import batch_of, module_of, randomize, truncated
 
@@ -61,58 +62,67 @@ def with_gradients(function, inputs):
     ]
 
 
-def test_attention_with_dropout():
-    n, heads, p = 16, 2, 0.3
-    packing = Packing.from_counts(torch.tensor([n]))
-    qkv, bias = torch.randn(n, 3, n, heads), torch.randn(packing.n_pairs, heads)
+@pytest.mark.parametrize("n", [16, 101])  # one block of queries, and two
+def test_attention_with_dropout(n):
+    heads, p = 2, 0.3
+    packing = Packing.from_counts(torch.tensor([n, n]))
+    qkv, bias = torch.randn(2 * n, 3, heads, n), torch.randn(packing.n_pairs, heads)
 
     def fast(qkv, bias):
-        return attention.Attention.apply(qkv.flatten(1), bias, packing, heads, p).view(n, n, heads)
+        return ops.attention(qkv, packing, ops.PairBias(bias, packing), p).view(2, n, heads, n)
 
     # With one-hot values and equal logits, the output is the mask.
     probe = torch.zeros_like(qkv)
-    probe[:, 2] = torch.eye(n)[..., None]
+    probe[:, 2] = torch.eye(n).repeat(2, 1)[:, None]
     mask = with_gradients(fast, [probe, 0 * bias])[0].detach() * n
     assert (mask == 0).float().mean() == pytest.approx(p, abs=0.06)
     assert mask.max() == pytest.approx(1 / (1 - p))
+    for axis in range(4):  # jets, queries, heads and keys all have masks of their own
+        both = (mask == 0) & (mask.roll(1, axis) == 0)
+        assert both.float().mean() == pytest.approx(p * p, abs=0.04)
 
     def plain(qkv, bias):
-        q, k, v = qkv.unbind(1)
-        logits = torch.einsum("idh,jdh->ijh", q, k) + ops.pair_matrices(bias, packing, 0)[0][0]
-        return torch.einsum("ijh,jdh->idh", logits.softmax(1) * mask, v)
+        q, k, v = qkv.unflatten(0, (2, n)).unbind(2)
+        logits = torch.einsum("bihd,bjhd->bihj", q, k) / n**0.5
+        logits = logits + ops.pair_matrices(bias, packing, 0)[0].transpose(2, 3)
+        return torch.einsum("bihj,bjhd->bihd", logits.softmax(3) * mask, v)
 
     assert_all_close(with_gradients(fast, [qkv, bias]), with_gradients(plain, [qkv, bias]), 1e-5)
 
 
-def test_gated_feed_forward_with_dropout():
-    inputs = [30 * torch.randn(70, 64), torch.randn(70, 64), torch.randn(9, 64), torch.randn(9)]
+@pytest.mark.parametrize("first_only", [False, True])
+def test_attention_with_wide_heads_and_jets_of_several_blocks(first_only):
+    packing = Packing.from_counts(torch.tensor([0, 1, 17, 200, 96, 0]))
+    inputs = [torch.randn(packing.n_particles, 3, 2, 70), torch.randn(packing.n_pairs, 2)]
 
-    def fast(gates, values, weight, bias):
-        return dense._GateDropoutLinear.apply(gates, values, 0.2, weight, bias)
+    def attend(qkv, bias):
+        return ops.attention(qkv, packing, ops.PairBias(bias, packing), first_only=first_only)
 
-    def plain(gates, values, weight, bias):
-        return F.linear(ops.dropout(F.silu(gates) * values, 0.2), weight, bias)
-
-    assert_all_close(with_gradients(fast, inputs), with_gradients(plain, inputs), 1e-5)
+    expected = with_gradients(attend, [x.double() for x in inputs])
+    assert_all_close(with_gradients(attend, inputs), expected, 1e-5)
 
 
-def test_feed_forward_with_dropout():
-    inputs = [
-        4 * torch.randn(70, 64),
-        torch.randn(64),
-        torch.randn(64),
-        torch.randn(9, 64),
-        torch.randn(9),
-    ]
+@pytest.mark.parametrize("name", ["feed_forward", "gated_feed_forward", "add_branch"])
+def test_fused_dropout_equals_the_reference_with_the_same_mask(name):
+    """The same seed draws the same mask in every kernel. These rows are enough for two threads."""
+    expand, gate, contract = nn.Linear(21, 84), nn.Linear(21, 84), nn.Linear(84, 21)
+    norm = randomize(nn.LayerNorm(21 if name == "add_branch" else 84))
+    scale = torch.randn(21, requires_grad=True)
+    leaves = [scale, *nn.ModuleList([expand, gate, contract, norm]).parameters()]
 
-    def fast(x, *parameters):
-        return dense._GeluDropoutNormLinear.apply(x, 1e-5, 0.2, *parameters)
+    def results(operation):
+        torch.manual_seed(1)
+        x = (4 * torch.randn(3200, 21)).requires_grad_()
+        output = {
+            "feed_forward": lambda: operation(x, expand, norm, contract, 0.2),
+            "gated_feed_forward": lambda: operation(x, gate, expand, norm, contract, 0.2),
+            "add_branch": lambda: operation(x, x.sin(), norm, 0.2, scale),
+        }[name]()
+        grad = torch.randn_like(output)
+        return output, *torch.autograd.grad(output, [x, *leaves], grad, materialize_grads=True)
 
-    def plain(x, scale, shift, weight, bias):
-        dropped = ops.dropout(F.gelu(x), 0.2)  # the same seed draws the same mask
-        return F.linear(F.layer_norm(dropped, (64,), scale, shift), weight, bias)
-
-    assert_all_close(with_gradients(fast, inputs), with_gradients(plain, inputs), 1e-5)
+    operation = getattr(ops, name)
+    assert_all_close(results(operation), results(operation.__wrapped__), 1e-5)
 
 
 def test_gelu_over_its_whole_range():

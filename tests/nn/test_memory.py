@@ -25,7 +25,7 @@ def test_training_on_a_huge_jet_is_refused_with_the_limit_and_a_cure():
 def test_so_is_attention_that_would_keep_its_weights():
     packing = Packing.from_counts(torch.tensor([2049]))
     with pytest.raises(ValueError, match="attention with dropout trains on at most 2048"):
-        ops.attention(torch.ones(2049, 3, 2, 4, requires_grad=True), packing, p=0.1)
+        ops.attention(torch.ones(2049, 3, 2, 4).double().requires_grad_(), packing, p=0.1)
 
 
 @pytest.mark.parametrize("name", ["part", "lorentznet"])

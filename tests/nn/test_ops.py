@@ -9,9 +9,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from skjet.nn import BatchNorm, Packing, ops
+from skjet.nn.layers import RMSNorm
 from skjet.nn.neighborhoods import by_distance, nearest
 from skjet.nn.ops import large_jets
-from skjet.nn.ops.cpu import attention, tiled
+from skjet.nn.ops.cpu import attention, dense, matmul, tiled
 from skjet.nn.ops.cpu import stacks as cpu_stacks
 from skjet.nn.ops.gpu import pairs as gpu_pairs
 from skjet.nn.ops.gpu import stack_passes
@@ -90,6 +91,16 @@ def gated_feed_forward(jets, bias):
 
 def rms_norm(jets, width):
     return ops.rms_norm(jets.particles(width), jets.tensor(width))[jets.present]
+
+
+def row_norm(jets, bias):
+    norm = jets.module(nn.LayerNorm(21, bias=bias))
+    return ops.row_norm(jets.particles(21) + 30, norm)[jets.present]
+
+
+def add_branch(jets, norm, scaled):
+    norm, scale = norm and jets.module(norm(37)), jets.tensor(37) if scaled else None
+    return ops.add_branch(jets.particles(37), jets.particles(37), norm, 0.0, scale)[jets.present]
 
 
 def segments(jets, name):
@@ -268,6 +279,17 @@ def lorentz_heads(jets):
     return lorentz.lorentz_heads(jets.particles(4, 18), jets.particles(30), 2)[jets.present]
 
 
+def lorentz_norm(jets):
+    arguments = jets.particles(4, 18), jets.particles(21), jets.tensor(18), jets.tensor(21)
+    v, s = lorentz.lorentz_norm(*arguments)
+    return torch.cat([v.flatten(1), s], dim=1)[jets.present]
+
+
+def lorentz_join_heads(jets):
+    v, s = lorentz.lorentz_join_heads(jets.particles(2, 31), 3)
+    return torch.cat([v.flatten(1), s], dim=1)[jets.present]
+
+
 def lorentz_gate(jets):
     v, s = lorentz.lorentz_gate(jets.particles(4, 15), jets.particles(14))
     return torch.cat([v.flatten(1), s], dim=1)[jets.present]
@@ -312,6 +334,13 @@ CASES = {
     "dropout": variants(dropout, {}),
     "feed_forward": variants(feed_forward, {"width": 64}, {"width": 37}),
     "gated_feed_forward": variants(gated_feed_forward, {"bias": True}, {"bias": False}),
+    "row_norm": variants(row_norm, {"bias": True}, {"bias": False}),
+    "add_branch": variants(
+        add_branch,
+        {"norm": nn.LayerNorm, "scaled": False},
+        {"norm": None, "scaled": True},
+        {"norm": RMSNorm, "scaled": True},
+    ),
     "rms_norm": variants(rms_norm, {"width": 16}, {"width": 40}),
     **{
         f"segment_{name}": variants(segments, {"name": f"segment_{name}"})
@@ -365,6 +394,8 @@ CASES = {
     ),
     "pool_scales": in_both_modes(pool_scales, {"width": 16, "heads": 8}),
     "lorentz_heads": variants(lorentz_heads, {}),
+    "lorentz_norm": variants(lorentz_norm, {}),
+    "lorentz_join_heads": variants(lorentz_join_heads, {}),
     "lorentz_gate": variants(lorentz_gate, {}),
     "apply_stack": in_both_modes(
         apply_stack,
@@ -392,6 +423,8 @@ KERNELS += ["segment_mean", "segment_softmax"]
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tiled, "_TILE_ROWS", 42)
     monkeypatch.setattr(cpu_stacks, "_MIN_VALUES", 0)
+    monkeypatch.setattr(dense, "_MIN_VALUES", 0)
+    monkeypatch.setattr(matmul, "_MIN_PRODUCTS", 0)
     monkeypatch.setattr(attention, "_PARTICLES_PER_PIECE", 30)
     monkeypatch.setattr(large_jets, "_CPU_TILE_PAIRS", 500)
     monkeypatch.setattr(large_jets, "_ACCELERATOR_TILE_PAIRS", 500)

@@ -11,6 +11,7 @@ import skjet.nn.ops.cpu.attention
 import skjet.nn.ops.cpu.dense
 import skjet.nn.ops.cpu.edge_geometry
 import skjet.nn.ops.cpu.edge_mixing
+import skjet.nn.ops.cpu.lorentz
 import skjet.nn.ops.cpu.neighbors
 import skjet.nn.ops.cpu.pairs
 import skjet.nn.ops.cpu.scales
@@ -39,11 +40,13 @@ from skjet.nn.ops.reference.attention import (
     self_attention,
 )
 from skjet.nn.ops.reference.dense import (
+    add_branch,
     dropout,
     feed_forward,
     gated_feed_forward,
     linear,
     rms_norm,
+    row_norm,
 )
 from skjet.nn.ops.reference.edge_mixing import SummedEdges, mix_edges
 from skjet.nn.ops.reference.graphs import edge_ends, nearest_neighbors, sum_edges
@@ -75,6 +78,7 @@ __all__ = [
     "Stack",
     "SummedEdges",
     "TreeEdges",
+    "add_branch",
     "all_pairs_messages",
     "apply_stack",
     "attention",
@@ -95,6 +99,7 @@ __all__ = [
     "pair_features",
     "pair_matrices",
     "rms_norm",
+    "row_norm",
     "segment_max",
     "segment_mean",
     "segment_outer",

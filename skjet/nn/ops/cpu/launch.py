@@ -3,7 +3,6 @@
 Numba is imported on first use. It compiles each kernel once, in a few seconds, and caches it.
 """
 
-import math
 import threading
 from functools import cache
 from importlib import import_module
@@ -15,11 +14,12 @@ from torch import Tensor
 
 # Numba's workqueue thread pool ends the process if two threads enter it at once.
 _THREAD_POOL = threading.Lock()
-#: In place of an array that a kernel may do without.
-ABSENT = torch.empty(0, 1, dtype=torch.float32, device="cpu")
 #: Floats that a thread needs for a matrix product.
 SCRATCH = 80 << 10
 PANEL_DEPTH = 128
+NO_NORM, RMS, LAYER = range(3)
+#: Queries that attend together. Tiles of products and vectors both divide it.
+QUERIES = 96
 _VALUES_PER_THREAD = 1 << 15
 _own = threading.local()
 
@@ -33,11 +33,6 @@ def thread_count() -> int:
 def lanes(n: int) -> np.ndarray:
     """A vector length as a kernel's argument. It is in the dtype, so Numba compiles for it."""
     return np.zeros(1, f"S{n}")
-
-
-def row_lanes(x: Tensor) -> np.ndarray:
-    """A vector length that divides the rows of ``x``."""
-    return lanes(math.gcd(x.shape[-1], 32))
 
 
 def dropout_seed(p: float) -> int:

@@ -1,17 +1,16 @@
-"""Matrix products through oneDNN, which on AMD processors is twice as fast as torch's default."""
+"""Where the CPU routes apply, and who multiplies their matrices."""
+
+from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from skjet._utils import torch_private
-from skjet.nn.ops.reference.dense import ACTIVATIONS
+from skjet.nn.ops.cpu import products
 from skjet.nn.packing import is_traced
 
-_MIN_ROWS = 32  # below this the call costs more than it saves
-TILE_MULTIPLE = 64
-_SETUP_PRODUCTS = 3e7  # multiplications that pay for oneDNN's set-up of a shape it has not seen
-_IMAGES = 16  # with fewer images in a batch, torch keeps a 1×1 convolution from oneDNN
+_MIN_PRODUCTS = 1 << 22  # multiplications that pay for a call
+_MIN_ROWS, _MIN_COLUMNS = 16, 4  # with fewer, most of a tile is empty
 
 
 def routes_apply(x: Tensor) -> bool:
@@ -26,38 +25,34 @@ def routes_apply(x: Tensor) -> bool:
     )
 
 
-def _pays(rows: int, weights: int) -> bool:
-    recurs = rows <= 256 or rows % TILE_MULTIPLE == 0
-    return rows >= _MIN_ROWS and (recurs or rows * weights > _SETUP_PRODUCTS)
+def in_half() -> bool:
+    """Whether products are to be in bfloat16. A backward pass must remember its forward's."""
+    return torch.is_autocast_enabled("cpu")
 
 
-def linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none"
+def pays(rows: int, depth: int, columns: int) -> bool:
+    """Whether skjet's kernel is faster than torch's product."""
+    fills = rows >= _MIN_ROWS and columns >= _MIN_COLUMNS
+    return fills and rows * depth * columns >= _MIN_PRODUCTS
+
+
+def product(
+    a: Tensor, b: Tensor, half: bool, bias: Tensor | None = None, relu: bool = False
 ) -> Tensor:
-    """``activation(x @ weight.T + bias)`` in one pass, outside autograd.
-
-    Under autocast the product is in bfloat16, but the result keeps the dtype of ``x``.
-    """
-    if not _pays(len(x), weight.numel()):
-        return ACTIVATIONS[activation](F.linear(x, weight, bias)).to(x.dtype)
-    dtype = working_dtype()
-    operands = [t if t is None else t.to(dtype) for t in (x, weight, bias)]
-    variant = "none" if activation == "gelu" else ""  # the exact GELU, not its tanh approximation
-    return torch_private.onednn_linear(*operands, activation, [], variant).to(x.dtype)
-
-
-def working_dtype() -> torch.dtype:
-    return torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
+    """``a @ b + bias`` outside autograd, in float32. With ``half`` the operands are rounded."""
+    if _kernel_leads_in_half() if half else pays(*a.shape, b.shape[1]):
+        return products.multiply(a, b, bias, relu=relu, half=half)
+    if half:
+        result = (a.bfloat16() @ b.bfloat16()).float()
+        result = result if bias is None else result.add_(bias)
+    else:
+        result = a @ b if bias is None else torch.addmm(bias, a, b)
+    return result.relu_() if relu else result
 
 
-def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
-    """``grad.T @ x``, as the weight gradient of a 1×1 convolution."""
-    if not _pays(len(x), grad.shape[1] * x.shape[1]):
-        return grad.T @ x
-    body = len(x) - len(x) % _IMAGES
-    images = [t[:body].reshape(_IMAGES, -1, 1, t.shape[1]).permute(0, 3, 1, 2) for t in (grad, x)]
-    kernel = x.new_empty(grad.shape[1], x.shape[1], 1, 1)
-    result = torch.ops.aten.convolution_backward(
-        *images, kernel, None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [False, True, False]
-    )[1].flatten(1)
-    return result if body == len(x) else result.addmm_(grad[body:].T, x[body:])
+@cache
+def _kernel_leads_in_half() -> bool:
+    """Intel's matrix unit, which only oneDNN uses, is far faster than any vectors."""
+    from skjet.nn.ops.cpu.native import FEATURES, HAS_BFLOAT16
+
+    return HAS_BFLOAT16 and "+amx-bf16" not in FEATURES

@@ -6,13 +6,15 @@ A row's last vector is masked, so one compiled kernel serves every width. Nothin
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from skjet.nn.ops.cpu.simd import Vector, _constant, _repeat, _shuffle, _uniform
+from skjet.nn.ops.cpu.compiling import inlined
+from skjet.nn.ops.cpu.simd import Vector, _constant, _repeat, _shuffle, _uniform, at_least, uniform
 
 #: What Numba compiles for, which ``NUMBA_CPU_FEATURES`` can narrow.
 FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
@@ -21,6 +23,11 @@ HAS_BFLOAT16 = {"+avx512f", "+avx512bf16"} <= FEATURES
 
 FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 VECTOR, _NATIVE = ir.VectorType(FLOAT, LANES), Vector(LANES)
+
+#: A long formula keeps the processor busy only if it is worked out for several vectors at once.
+BUNDLE = 4
+#: Lengths, as ``simd``'s functions take them.
+ONE, BUNDLED = (np.zeros(1, f"S{n}") for n in (LANES, BUNDLE * LANES))
 
 
 class _BFloat16(ir.Type):
@@ -38,6 +45,10 @@ def _intrinsic_call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 def emit_pointer(builder: Any, address: Any, kind: Any = VECTOR) -> Any:
     return builder.inttoptr(builder.shl(address, address.type(2)), kind.as_pointer())
+
+
+def _places(builder: Any, first: Any, step: Any, n: int) -> list[Any]:
+    return [builder.add(first, builder.mul(step, step.type(i))) for i in range(n)]
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
@@ -106,6 +117,32 @@ def write(_: Any, address: Any, v: Any, count: Any = None) -> Any:
         emit_write(builder, *args[: 2 + counted])
 
     return types.none(types.intp, _NATIVE, types.intp if counted else types.Omitted(None)), code
+
+
+@intrinsic
+def read_bundle(_: Any, address: Any, step: Any) -> Any:
+    """``BUNDLE`` vectors that lie ``step`` apart, as one."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = [emit_read(builder, place) for place in _places(builder, *args, BUNDLE)]
+        while len(parts) > 1:
+            order = _constant(list(range(n := 2 * parts[0].type.count)), n, _INT)
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [builder.shuffle_vector(a, b, order) for a, b in pairs]
+        return parts[0]
+
+    return Vector(BUNDLE * LANES)(types.intp, types.intp), code
+
+
+@intrinsic
+def write_bundle(_: Any, address: Any, step: Any, v: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for i, place in enumerate(_places(builder, *args[:2], BUNDLE)):
+            emit_write(
+                builder, place, _shuffle(builder, args[2], range(i * LANES, (i + 1) * LANES))
+            )
+
+    return types.none(types.intp, types.intp, Vector(BUNDLE * LANES)), code
 
 
 @intrinsic
@@ -186,7 +223,7 @@ def transpose_square(_: Any, address: Any, step: Any) -> Any:
     """In place, ``LANES`` vectors that lie ``step`` apart."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        places = [builder.add(args[0], builder.mul(args[1], args[1].type(i))) for i in range(LANES)]
+        places = _places(builder, *args, LANES)
         rows, half = [emit_read(builder, place) for place in places], LANES // 2
         zipped = [lane + side * LANES for lane in range(LANES) for side in range(2)]
         orders = [_constant(part, LANES, _INT) for part in (zipped[:LANES], zipped[LANES:])]
@@ -197,3 +234,19 @@ def transpose_square(_: Any, address: Any, step: Any) -> Any:
             emit_write(builder, place, row)
 
     return types.none(types.intp, types.intp), code
+
+
+@inlined
+def add_to(address: int, v: Any, count: int) -> None:
+    write(address, read(address, count) + v, count)
+
+
+@inlined
+def kept(first: int, p: float) -> Any:
+    """Dropout's factors, 0 or 1 / (1 − p), from place ``first`` of :func:`draws` on."""
+    return at_least(draws(first), p) * (1 / (1 - p))
+
+
+@inlined
+def kept_bundle(first: int, p: float) -> Any:
+    return at_least(uniform(first, 0, BUNDLED), p) * (1 / (1 - p))

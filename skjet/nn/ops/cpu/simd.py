@@ -212,3 +212,9 @@ def gelu(x: Any) -> Any:
     )
     cumulative = 0.5 + copysign(0.5 - density * t * series, x)
     return x * cumulative, cumulative + x * density
+
+
+@inlined
+def sigmoid(x: Any) -> Any:
+    small = exp(copysign(x, -1))  # which takes no positive argument
+    return maximum(small, at_least(x, 0)) / (1 + small)

@@ -1,7 +1,7 @@
 """Attention within each jet."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -91,12 +91,19 @@ def attention(
     return torch.cat([output[:, 0] for output in outputs]) if first_only else packing.unpad(outputs)
 
 
+class Affine(NamedTuple):
+    """A linear layer whose parameters are worked out from others."""
+
+    weight: Tensor
+    bias: Tensor | None
+
+
 @operation
 def self_attention(
     x: Tensor,
     packing: Packing,
     qkv: nn.Linear,
-    output: nn.Linear,
+    output: nn.Linear | Affine,
     heads: int,
     bias: PairBias | None = None,
     p: float = 0.0,

@@ -47,12 +47,31 @@ def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
 
 
 @operation
+def row_norm(x: Tensor, norm: nn.Module) -> Tensor:
+    """``norm(x)`` on ``(rows, channels)``. A ``torch.nn.LayerNorm`` is faster this way."""
+    return norm(x)
+
+
+@operation
+def add_branch(
+    x: Tensor,
+    branch: Tensor,
+    norm: nn.Module | None = None,
+    p: float = 0.0,
+    scale: Tensor | None = None,
+) -> Tensor:
+    """``x * scale + dropout(norm(branch), p)`` on ``(rows, channels)``: a residual sum."""
+    branch = dropout(branch if norm is None else row_norm(branch, norm), p)
+    return x + branch if scale is None else branch.addcmul(x, scale)
+
+
+@operation
 def feed_forward(
     x: Tensor, expand: nn.Linear, norm: nn.Module, contract: nn.Linear, p: float = 0.0
 ) -> Tensor:
     """``contract(norm(dropout(gelu(expand(x)), p)))`` on ``(rows, channels)``."""
     hidden = dropout(linear(x, expand.weight, expand.bias, "gelu"), p)
-    return linear(norm(hidden), contract.weight, contract.bias)
+    return linear(row_norm(hidden, norm), contract.weight, contract.bias)
 
 
 @operation
@@ -66,4 +85,4 @@ def gated_feed_forward(
 ) -> Tensor:
     """SwiGLU: :func:`feed_forward` with ``silu(gate(x)) * expand(x)`` for the GELU."""
     hidden = F.silu(linear(x, gate.weight, gate.bias)) * linear(x, expand.weight, expand.bias)
-    return linear(norm(dropout(hidden, p)), contract.weight, contract.bias)
+    return linear(row_norm(dropout(hidden, p), norm), contract.weight, contract.bias)

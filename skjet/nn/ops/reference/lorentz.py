@@ -20,6 +20,13 @@ def inverse_rms(v: Tensor, s: Tensor, dim: int) -> Tensor:
 
 
 @operation
+def lorentz_norm(v: Tensor, s: Tensor, v_weight: Tensor, s_weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Each token over its root mean square, times a weight for each channel."""
+    scale = inverse_rms(v, s, 1)
+    return v * (scale * v_weight)[:, None], s * (scale * s_weight)
+
+
+@operation
 def lorentz_heads(v: Tensor, s: Tensor, heads: int) -> Tensor:
     """Normalised queries, keys and values, whose plain dot products are Minkowski's.
 
@@ -29,6 +36,13 @@ def lorentz_heads(v: Tensor, s: Tensor, heads: int) -> Tensor:
     scale = inverse_rms(v, s, 2)
     v = torch.cat([flip_space(v[:, :, :heads], 1), v[:, :, heads:]], dim=2)
     return (torch.cat([v.transpose(1, 2).flatten(2), s], dim=2) * scale).unflatten(1, (3, heads))
+
+
+@operation
+def lorentz_join_heads(x: Tensor, n_vectors: int) -> tuple[Tensor, Tensor]:
+    """Vectors and scalars from ``(tokens, heads, channels)``, with ``n_vectors`` in each head."""
+    v, s = x.split([4 * n_vectors, x.shape[-1] - 4 * n_vectors], dim=-1)
+    return v.unflatten(-1, (4, -1)).transpose(1, 2).flatten(2), s.flatten(1)
 
 
 @operation
