@@ -4,16 +4,18 @@ skjet is timed through its Pipeline, featurizing included. A peer is timed as th
 inputs that are already padded and on the device.
 """
 
+import tempfile
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
+import awkward as ak
+import numpy as np
 import torch
-from sklearn.pipeline import make_pipeline
 
-import skjet
 from benchmarks import samples
 from benchmarks.timing import best_seconds, peak_megabytes
+from benchmarks.zoo import make_tagger
 from skjet._training import heap
 from skjet._training.device import uses_bfloat16
 
@@ -32,6 +34,8 @@ class Setup:
     compile: bool | str = "auto"  # skjet's
     #: skjet's malloc setting, which any peer can have. It gains speed and costs memory.
     peer_heap: bool = True
+    #: With batch norms that keep their statistics, in the peer too.
+    fine_tuning: bool = False
 
     @property
     def half(self):
@@ -46,19 +50,22 @@ class Setup:
         return samples.load(self.sample, self.steps * self.batch_size, self.folder)
 
 
-def skjet_fit(setup):
-    X, y = replace(setup, steps=3 * setup.steps).start()  # so that set-up weighs as in a real fit
-    idle = peak_megabytes(setup.device)
+def skjet_fit(setup, precision):
+    """Its speed, and its peak memory."""
+    X, y = _twice(*setup.start())
     params = {"batch_size": setup.batch_size, "max_epochs": 1, "validation_fraction": None}
-    tagger = _pipeline(setup).set_params(**{f"net__{k}": v for k, v in params.items()})
+    tagger = _pipeline(setup, precision=precision, **params)
+    idle = peak_megabytes(setup.device)
     tagger.fit(X[:16], y[:16])
+    if setup.fine_tuning:
+        tagger = _pipeline(setup, precision=precision, pretrained=tagger, **params)
     return len(y) / best_seconds(lambda: tagger.fit(X, y)), peak_megabytes(setup.device) - idle
 
 
 def skjet_predict(setup, precision):
-    X, y = setup.start()
+    X, y = _twice(*setup.start())
     if setup.model == "L-GATr-slim":
-        tagger = _pipeline(setup).set_params(net__max_epochs=1).fit(X[:64], y[:64])
+        tagger = _pipeline(setup, max_epochs=1).fit(X[:64], y[:64])
     else:
         from skjet.pretrained import from_weaver
 
@@ -69,9 +76,12 @@ def skjet_predict(setup, precision):
     return len(y) / best_seconds(lambda: tagger.predict_proba(X), 4)
 
 
-def peer_fit(setup, compiled, after_warm_up=None):
+def peer_fit(setup, compiled, after_warm_up=None, repeats=2):
     X, y = setup.start()
     network = _peer(setup, compile_model=compiled).to(setup.device)
+    for layer in network.modules():
+        if setup.fine_tuning and hasattr(layer, "running_mean"):
+            layer.eval()
     idle = peak_megabytes(setup.device)
     inputs = [*_arguments(network, X, setup.device), torch.tensor(y, device=setup.device).long()]
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
@@ -91,8 +101,12 @@ def peer_fit(setup, compiled, after_warm_up=None):
         after_warm_up()
     runs = [[batch] for batch in batches] if setup.device == "cpu" else [batches]
     # Each at its best, so that neither warming up nor a compilation is counted.
-    seconds = sum(best_seconds(lambda b=b: steps(b), 2 + compiled) for b in runs)
+    seconds = sum(best_seconds(lambda b=b: steps(b), repeats + compiled) for b in runs)
     return len(y) / seconds, peak_megabytes(setup.device) - idle
+
+
+def peer_memory(setup):
+    return peer_fit(setup, False, repeats=1)[1]
 
 
 @torch.no_grad()
@@ -113,7 +127,10 @@ def peer_predict(setup, compiled, after_warm_up=None):
         for size in sizes:
             predict(size)
         after_warm_up()
-    return len(y) / min(best_seconds(lambda n=n: predict(n)) for n in sizes)
+    if compiled or setup.device != "cpu":
+        return len(y) / min(best_seconds(lambda n=n: predict(n)) for n in sizes)
+    first, size = min((best_seconds(lambda n=n: predict(n), 1), n) for n in sizes)
+    return len(y) / min(first, best_seconds(lambda: predict(size)))
 
 
 def peer_onnx(setup):
@@ -125,18 +142,24 @@ def peer_onnx(setup):
     return len(y) / best_seconds(lambda: [session.run(None, jet) for jet in jets], 4)
 
 
-def _pipeline(setup):
-    steps = {
-        "ParticleNet": [skjet.ParticleNetClassifier()],
-        "ParT": [skjet.PairwiseInteractionEncoder(), skjet.ParTClassifier()],
-        "L-GATr-slim": [skjet.LGATrSlimClassifier()],
-    }[setup.model]
-    tagger = make_pipeline(skjet.JetConstituentFeaturizer(), *steps)
-    tagger.steps[-1] = (
-        "net",
-        steps[-1].set_params(device=setup.device, compile=setup.compile, verbose=0, random_state=0),
-    )
-    return tagger
+def exported(setup):
+    """One jet at a time in ONNX Runtime: weaver-core's file, and skjet's in float32 and int8."""
+    from benchmarks import latency
+
+    X, y = setup.start()
+    network = _peer(setup, n_classes=10, for_inference=True).eval()
+    with tempfile.TemporaryDirectory() as folder:
+        return [1e3 / ms for ms in latency.measure(network, X, y, Path(folder))[1]]
+
+
+def _twice(X, y):
+    """The peer's jets twice over, so that a call's set-up weighs less."""
+    rows = np.arange(2 * len(y)) % len(y)
+    return ak.to_packed(X[rows]), y[rows]
+
+
+def _pipeline(setup, **params):
+    return make_tagger(setup.model, device=setup.device, compile=setup.compile, **params)
 
 
 def _peer(setup, **options):

@@ -30,7 +30,9 @@ def milliseconds(contestants, rounds=5):
     return [1e3 * times.mean() for times in best]
 
 
-def compare(name, network, X, y, folder, **settings):
+def measure(network, X, y, folder, **settings):
+    """The report of ``to_int8``, and the times of weaver-core's file and of its rows."""
+    y = np.array(["QCD", "Tbqq"])[y]
     tagger = from_weaver(network.state_dict(), "kin", JETCLASS_CLASSES, **settings)
     to_onnx(tagger, folder / "float32.onnx", X)
     report = to_int8(
@@ -47,9 +49,13 @@ def compare(name, network, X, y, folder, **settings):
     for precision in report.index:
         exported = OnnxTagger(folder / f"{precision}.onnx")
         contestants.append(
-            (exported.session_, [exported.feeds(timed[i : i + 1]) for i in range(200)])
+            (exported.session_, [exported.feeds(timed[i : i + 1]) for i in range(len(timed))])
         )
-    theirs, *ours = milliseconds(contestants)
+    return report, milliseconds(contestants)
+
+
+def compare(name, network, X, y, folder, **settings):
+    report, (theirs, *ours) = measure(network, X, y, folder, **settings)
     for (precision, row), ms in zip(report.iterrows(), ours, strict=True):
         physics = (f"{row.auc:.4f}", f"{row.rej80:.0f}") if len(y) > 200 else ("–", "–")
         print_row(name, precision, f"{ms:.2f}", f"{theirs:.2f}", f"{theirs / ms:.2f}×", *physics)
@@ -64,7 +70,6 @@ def main():
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
     X, y = samples.load(args.sample, 5000 if args.weights else 200, args.data, "test")
-    y = np.array(["QCD", "Tbqq"])[y]
     particlenet = peers.weaver_particlenet(7, 10, for_inference=True)
     if args.weights:
         state = torch.load(args.weights, weights_only=True, map_location="cpu")

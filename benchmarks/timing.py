@@ -31,9 +31,16 @@ def peak_megabytes(device="cpu"):
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def in_new_process(function, *args):
-    """So that no measurement inherits another's memory, caches or threads."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+def in_new_process(function, *args, imported=()):
+    """So that no measurement inherits another's memory, caches or threads.
+
+    The ``imported`` modules are imported just once, by a process that does nothing else.
+    """
+    forks = imported and "forkserver" in multiprocessing.get_all_start_methods()
+    context = multiprocessing.get_context("forkserver" if forks else "spawn")
+    if forks:
+        context.set_forkserver_preload(list(imported))
+    with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *args).result()
 
 
