@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 from skorch.callbacks import EarlyStopping
 
+from skjet._estimators.examples import Given
 from skjet._estimators.inputs import Needs, extract
 from skjet._fitted.inputs import InputSpec
-from skjet._jets import FlatJets
+from skjet._jets import FlatJets, flatten_jets
 from skjet._jets.stream import Jets, on_sample
+from skjet._jets.stretches import stretch_rows
 from skjet._jets.tree import TREE
 from skjet._training import user_callbacks
 from skjet._training.augmenter import Augmenter
-from skjet.augment import Augmentation, ParticleDropout
+from skjet.augment import Augmentation, ParticleDropout, Rotation
+from skjet.augment import _directions as directions
 from skjet.augment._kinds import listed
 from skjet.augment._survey import CannotMoveError, Survey
 from skjet.tasks import (
@@ -31,16 +35,34 @@ _LABELS = (ClassificationTask, ParticleLabelTask, VertexTask)
 #: Their targets were worked out from the whole jet, whose shape only a rigid move keeps.
 _OF_WHOLE_JETS = (DecorrelationTask, DistillationTask)
 _MAX_JET_RADIUS = 1.5
-_SURVEYED_JETS = 128
+_SURVEYED_JETS, _JETS_FOR_DIRECTIONS = 128, 2048
 
 
 @dataclass(frozen=True)
 class Circumstances:
+    given: Given
     survey: Survey
-    #: By name; the main one is ``"y"``.
+    #: By name. The main one comes first, as ``"y"``.
     tasks: list[tuple[str, Task]]
     is_fine_tuning: bool
     may_stop_early: bool
+
+    @cached_property
+    def why_not_turned(self) -> str | None:
+        """What the jets themselves have against rotation and reflection."""
+        motion = self.survey.motion([Rotation()])
+        assert motion is not None
+        if self.survey.width(motion) > _MAX_JET_RADIUS:
+            return "the particles spread too far from the axis for one jet"
+        X, rows = self.given.X, stretch_rows(len(self.given.X), _JETS_FOR_DIRECTIONS)
+        jets = X.take(rows) if isinstance(X, FlatJets) else flatten_jets(X[rows])
+        phases = directions.phases(jets, motion)
+        for place, (name, task) in enumerate(self.tasks):
+            if isinstance(task, ClassificationTask):
+                labels = task.encode(task.read(jets) if place else self.given.y[rows])
+                if directions.tell_apart(phases, labels):
+                    return f"the classes of {name!r} differ in which way round their jets lie"
+        return None
 
 
 def survey(X: Jets, needs: Needs, spec: InputSpec) -> Survey:
@@ -135,7 +157,4 @@ def _why_risky(augmentation: Augmentation, fit: Circumstances) -> str | None:
     if not augmentation.is_rigid:
         whole = [key for key, task in fit.tasks if isinstance(task, _OF_WHOLE_JETS)]
         return f"the targets of {whole} describe the jets as they are" if whole else None
-    motion = fit.survey.motion([augmentation])
-    if motion and fit.survey.width(motion) > _MAX_JET_RADIUS:
-        return "the particles spread too far from the axis for one jet"
-    return None
+    return fit.why_not_turned

@@ -153,10 +153,10 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         """A new network with this estimator's architecture."""
 
     def _read_to_train(
-        self, X: Any, spec: InputSpec, main: Task, tasks: Mapping[str, Task]
+        self, given: Given, spec: InputSpec, main: Task, tasks: Mapping[str, Task]
     ) -> tuple[InputRows, Mapping[str, Any]]:
         """Inputs that can be augmented, and the record of how they will be."""
-        return self._read(X, "X", spec, tasks), {}
+        return self._read(given.X, "X", spec, tasks), {}
 
     def _check_module(self, module: Tagger, spec: InputSpec, inputs: InputRows) -> None:
         """Before training. skjet's own networks are checked by its tests."""
@@ -196,7 +196,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         tasks = check_tasks(self.tasks)
         spec = self._describe(given["X"], source.inputs if source else None)
         main, tasks = self._learn_main_task(given["X"], warm), learn_tasks(tasks, given["X"])
-        inputs, augmentation = self._read_to_train(given["X"].X, spec, main, tasks)
+        inputs, augmentation = self._read_to_train(given["X"], spec, main, tasks)
         sets = [make_examples(inputs, given["X"], main, tasks)]
         if held := given.get("X_val"):
             sets.append(make_examples(self._read(held.X, "X_val", spec, tasks), held, main, tasks))

@@ -104,13 +104,14 @@ class JetNetwork(NetworkEstimator):
         return _rows(X, read, _particle_targets(tasks))
 
     def _read_to_train(
-        self, X: Jets, spec: InputSpec, main: Task, tasks: Mapping[str, Task]
+        self, given: Given, spec: InputSpec, main: Task, tasks: Mapping[str, Task]
     ) -> tuple[InputRows, Mapping[str, Any]]:
         if not self.augment or (self.augment == "auto" and self.recipe == "paper"):
-            return super()._read_to_train(X, spec, main, tasks)
-        needs = self._needs()
+            return super()._read_to_train(given, spec, main, tasks)
+        X, needs = given.X, self._needs()
         read = partial(extract, needs=needs, name="X", spec=spec, tasks=tasks)
         fit = augmenting.Circumstances(
+            given,
             augmenting.survey(X, needs, spec),
             [("y", main), *tasks.items()],
             is_fine_tuning=self.pretrained is not None,

@@ -11,10 +11,16 @@ from skjet._jets.stream import Jets, on_chunks
 _STRETCHES = 8
 
 
+def stretch_rows(n_jets: int, size: int) -> np.ndarray:
+    if n_jets <= size:
+        return np.arange(n_jets)
+    starts = np.arange(_STRETCHES) * n_jets // _STRETCHES
+    return (starts[:, None] + np.arange(size // _STRETCHES)).ravel()
+
+
 def on_stretches(jets: Jets, size: int, function: Callable[[FlatJets], Any]) -> list[Any]:
     """The function of parts of about ``size`` jets, from stretches spread over all of them."""
     if len(jets) > size:
-        starts = np.arange(_STRETCHES) * len(jets) // _STRETCHES
-        rows = (starts[:, None] + np.arange(size // _STRETCHES)).ravel()
+        rows = stretch_rows(len(jets), size)
         jets = jets.take(rows) if isinstance(jets, FlatJets) else jets[rows]
     return on_chunks(jets, function)

@@ -9,8 +9,14 @@ from skorch.callbacks import EarlyStopping
 
 import skjet
 from skjet import JetConstituentFeaturizer, PairwiseInteractionEncoder
-from skjet.augment import ParticleDropout, Reflection, Rotation, Smearing, _kinds
-from skjet.tasks import DecorrelationTask, DistillationTask, ParticleLabelTask, RegressionTask
+from skjet.augment import ParticleDropout, Reflection, Rotation, Smearing, _directions, _kinds
+from skjet.tasks import (
+    ClassificationTask,
+    DecorrelationTask,
+    DistillationTask,
+    ParticleLabelTask,
+    RegressionTask,
+)
 from tests.augment.batches import training_batches, with_stored_axis
 from tests.classifiers.taggers import make_regressor, make_tagger
 from tests.helpers import tiny_tagger, with_extras
@@ -37,8 +43,30 @@ def test_a_preferred_direction_is_learned_in_the_last_steps():
     y, noise = np.arange(1000) % 2, np.random.default_rng(0).normal(size=(2, 1000, 8))
     widths = np.where(y, [[0.2], [0.08]], [[0.08], [0.2]])[..., None]
     X = toy_jets(*noise * widths)
-    assert auc(X, y, "kin") > 0.95
+    assert auc(X, y, "kin", augment=[Rotation()]) > 0.95
     assert auc(X, y, "kin", augment=[Rotation(until=1)]) < 0.75
+
+
+@pytest.mark.parametrize("signal", ["stretch", "pull", "charge", "task", None])
+def test_auto_does_not_turn_jets_whose_direction_tells_their_class(signal):
+    y, (x, z, q) = np.arange(800) // 400, np.random.default_rng(0).normal(size=(3, 800, 8))
+    sign, model = (2 * y - 1)[:, None], tiny_tagger()
+    x, z = {
+        "pull": (x + 0.2 * sign, z),
+        "charge": (x, z + 0.2 * sign * np.sign(q)),
+        None: (x * (1 + 0.5 * sign), z * (1 + 0.5 * sign)),
+    }.get(signal, (x * (1 + 0.15 * sign), z * (1 - 0.15 * sign)))
+    X = toy_jets(0.15 * x, 0.15 * z, charge=np.sign(q))
+    if signal == "task":
+        X["kind"], y = y, np.arange(800) % 2
+        model.set_params(net__tasks={"kind": ClassificationTask("kind")})
+    found = record(model, X, y, features__features=["kin", "charge"])
+    assert [*found.left_out] == (BOTH if signal else [])
+    assert all("which way round their jets lie" in why for why in found.left_out.values())
+
+
+def test_top_jets_are_turned(sample):
+    assert applied(tiny_tagger(batch_size=4096), sample[0][:2500], sample[1]) == BOTH
 
 
 def test_the_sign_of_d0_against_the_jet_survives():
@@ -47,6 +75,7 @@ def test_the_sign_of_d0_against_the_jet_survives():
     X, features = toy_jets(*0.2 * noise[:2], d0=d0), ["delta_eta", "delta_phi", "tanh_d0"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_kinds, "AUTO", [Rotation(until=1), Reflection(until=1)])
+        patch.setattr(_directions, "tell_apart", lambda *_: False)  # which would notice too
         assert auc(X, y, features) > 0.99
     assert auc(X, y, features, augment=[Rotation(until=1, invariant=["tanh_d0"])]) < 0.75
 

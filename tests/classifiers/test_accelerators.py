@@ -21,6 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from skjet._estimators.classifier import ClassifierNet
+from skjet._estimators.examples import Given
 from skjet._jets import flatten_jets
 from skjet._training import compiling, cuda_graphs, data, fast_step
 from skjet._training.device import _own_gpu, arithmetic, uses_bfloat16
@@ -93,7 +94,8 @@ def test_augmentation_neither_reads_the_device_nor_leaves_a_tensor_on_the_host(n
     if name != "resnext":
         tagger.set_params(features__features=["kin", "charge * eta"])
     net, jets = tagger[-1], flatten_jets(tagger[:-1].fit_transform(X))
-    inputs, _ = net._read_to_train(jets, inputs_for(net, jets)[1], ClassificationTask(), {})
+    given = Given(jets, np.zeros(len(X)), np.ones(len(X)))
+    inputs, _ = net._read_to_train(given, inputs_for(net, jets)[1], ClassificationTask(), {})
     inputs.keep_on(META, 10**9)
     window = data.Window(data.Examples.unlabelled(inputs), np.arange(96), np.array([48, 48]), 0)
 
