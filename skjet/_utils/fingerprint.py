@@ -115,10 +115,11 @@ def _state(value: Any) -> list[Any]:
     recipe = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(recipe, str):  # a global's name, which pickle checks
         return [pickle.dumps(value, 4)]
-    if isinstance(value, BaseEstimator) and isinstance(recipe[2], dict):
+    parts: list[Any] = [list(part) if isinstance(part, Iterator) else part for part in recipe]
+    if isinstance(value, BaseEstimator) and len(parts) > 2 and isinstance(parts[2], dict):
         # A pipeline sets its attribute on a step before the fitted ones, but in a refit after them.
-        recipe = (*recipe[:2], dict(sorted(recipe[2].items())), *recipe[3:])
-    return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+        parts[2] = dict(sorted(parts[2].items()))
+    return parts
 
 
 def _function(function: FunctionType) -> list[Any]:

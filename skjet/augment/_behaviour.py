@@ -41,7 +41,7 @@ def columns_of(particles: Collection) -> list[Column]:
         expression = None if name in particles.fields else _parsed(texts.get(name, name))
         mentioned = expression.names if expression else [texts.get(name, name)]
         sources = {x: _meaning(x, particles) for x in mentioned}
-        columns.append(Column(place, name, Scaling(*scaling), expression, sources))  # type: ignore[arg-type]
+        columns.append(Column(place, name, Scaling(*scaling), expression, sources))
     return columns
 
 

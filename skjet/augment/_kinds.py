@@ -68,7 +68,7 @@ class Smearing(Augmentation):
 
     def move(self, particles: Positions, rng: np.random.Generator) -> None:
         noise = rng.standard_normal((len(particles), 3), np.float32)
-        errors = particles.per_particle(noise * np.float32([self.angle, self.angle, self.pt]))
+        errors = particles.per_particle(noise * np.array([self.angle, self.angle, self.pt], "f4"))
         particles.delta_eta = particles.delta_eta + errors[:, 0]
         particles.delta_phi = particles.delta_phi + errors[:, 1]
         particles.pt = particles.pt * errors[:, 2].exp()
