@@ -12,6 +12,8 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from skjet.nn.ops.cpu import pool
+
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # mallopt's numbers
 _NEVER, _MAX_INT = -1, 2**31 - 1
@@ -35,8 +37,10 @@ def reusing_memory(release: bool = False) -> Iterator[None]:
             _n_users -= 1
             if not _n_users:
                 _configure(_USUAL)
-        if release and _LIBC:
-            _LIBC.malloc_trim(0)
+        if release:
+            pool.clear()
+            if _LIBC:
+                _LIBC.malloc_trim(0)
 
 
 def _configure(options: dict[int, int]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 from torch import Tensor, nn
 
@@ -41,14 +42,12 @@ class EdgeConv(nn.Module):
         if (edges is None) != (self.edge_norm is None):
             raise ValueError("EdgeConv takes edges if it has edge_channels, and only then.")
         if edges is not None and self.edge_norm is not None:
-            edges = ops.normalize(edges.flatten(0, 1), self.edge_norm).view_as(edges)
+            edges = self.edge_norm(edges.flatten(0, 1)).view_as(edges)
         first, *rest = self.linears
         stack = ops.Stack(rest, list(self.norms), ["relu"] * len(self.norms))
-        weight = first.get_parameter("weight")
+        weight = cast(Tensor, first.weight)
         if isinstance(neighbors, ops.TreeEdges):
             messages = ops.tree_messages(x, neighbors, weight, stack)
         else:
             messages = ops.edge_messages(x, neighbors, weight, stack, edges)
-        if isinstance(self.shortcut, nn.Sequential):
-            x = ops.normalize(self.shortcut[0](x), self.shortcut[1])
-        return messages if self.shortcut is None else (messages + x).relu_()
+        return messages if self.shortcut is None else (messages + self.shortcut(x)).relu_()

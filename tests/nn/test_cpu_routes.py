@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 import skjet
 from skjet.nn import BatchNorm, ops
-from skjet.nn.ops.cpu import attention
+from skjet.nn.ops.cpu import attention, tiled
 from skjet.nn.packing import Packing
 from tests.helpers import batch_of, module_of, randomize, truncated
 
@@ -132,10 +132,10 @@ def test_gelu_over_its_whole_range():
     identity = BatchNorm(32).eval()
     identity.eps = 0
     stack, given = ops.Stack([], [identity], ["gelu"]), x.clamp(-1e10, 1e10).requires_grad_()
-    found = ops.apply_stack(given, stack)
+    found = tiled.run(stack, given)
     slopes = [torch.autograd.grad(y.sum(), x)[0] for y, x in ((found, given), (expected, exact))]
     np.testing.assert_allclose(
         found.detach(), expected.detach().clamp(max=1e10), atol=1e-6, rtol=1e-6
     )
     np.testing.assert_allclose(*slopes, atol=1e-6)
-    assert ops.apply_stack(x * torch.nan, stack).isnan().all()
+    assert tiled.run(stack, x * torch.nan).isnan().all()

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from skjet.nn import EdgeConv, Packing, ops
-from skjet.nn.ops.cpu import launch
+from skjet.nn.ops.cpu import launch, tiled
 from tests.helpers import randomize
 
 
@@ -15,6 +15,7 @@ def threads(request, monkeypatch):
     before = torch.get_num_threads()
     torch.set_num_threads(request.param)
     monkeypatch.setattr(launch, "_VALUES_PER_THREAD", 1)
+    monkeypatch.setattr(tiled, "_MIN_VALUES", 0)
     torch.manual_seed(0)
     yield
     torch.set_num_threads(before)

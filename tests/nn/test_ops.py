@@ -13,7 +13,6 @@ from skjet.nn.layers import RMSNorm
 from skjet.nn.neighborhoods import by_distance, nearest
 from skjet.nn.ops import large_jets
 from skjet.nn.ops.cpu import attention, dense, matmul, tiled
-from skjet.nn.ops.cpu import stacks as cpu_stacks
 from skjet.nn.ops.gpu import pairs as gpu_pairs
 from skjet.nn.ops.gpu import stack_passes
 from skjet.nn.ops.gpu.launch import has_tensor_cores
@@ -300,11 +299,6 @@ def apply_stack(jets, activations, training):
     return ops.apply_stack(jets.particles(4), stack)[jets.present]
 
 
-def normalize(jets, training):
-    norm = jets.module(BatchNorm(19)).train(training)
-    return ops.normalize(jets.particles(19) + 100, norm)[jets.present]
-
-
 def edge_messages(jets, widths, training, n_own=0):
     neighbors = ops.nearest_neighbors(jets.particles(2), jets.packing, 4)
     stack = jets.stack(widths, ["relu"] * len(widths), training)
@@ -375,7 +369,11 @@ CASES = {
         {"formulas": NOISY_SELF_PAIRS},
         {"formulas": dict.fromkeys(PAIR_SETS["pp"])},
     ),
-    "neighbor_features": variants(neighbor_features, {"formulas": dict.fromkeys(PAIR_FEATURES)}),
+    "neighbor_features": variants(
+        neighbor_features,
+        {"formulas": dict.fromkeys(PAIR_FEATURES)},
+        {"formulas": dict.fromkeys(PAIR_SETS["pp"][::-1])},
+    ),
     "pair_matrices": variants(pair_matrices, {}),
     "attention": variants(
         plain_attention,
@@ -402,7 +400,6 @@ CASES = {
         {"activations": ["none", "gelu", "gelu"]},
         {"activations": ["gelu", "relu", "none"]},
     ),
-    "normalize": in_both_modes(normalize, {}),
     "edge_messages": in_both_modes(
         edge_messages, {"widths": [23]}, {"widths": [16, 71, 40]}, {"widths": [8, 8], "n_own": 3}
     ),
@@ -422,7 +419,7 @@ KERNELS += ["segment_mean", "segment_softmax"]
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tiled, "_TILE_ROWS", 42)
-    monkeypatch.setattr(cpu_stacks, "_MIN_VALUES", 0)
+    monkeypatch.setattr(tiled, "_MIN_VALUES", 0)
     monkeypatch.setattr(dense, "_MIN_VALUES", 0)
     monkeypatch.setattr(matmul, "_MIN_PRODUCTS", 0)
     monkeypatch.setattr(attention, "_PARTICLES_PER_PIECE", 30)

@@ -21,6 +21,7 @@ print(kernels.__file__, bool(kernels.drop.signatures), f"{share:.1f}", sep="|")
 THREADS = """
 from concurrent.futures import ThreadPoolExecutor
 import numba, torch
+from skjet.nn.ops.cpu import pool
 from tests.nn.backbones import RandomJets, make_backbone
 
 batch = RandomJets(pf=[30] * 8, sv=[3] * 8).packed()
@@ -30,6 +31,7 @@ def step(network):
     with torch.set_grad_enabled(network.training):
         jets = network(batch).jet
     if not network.training:
+        pool.clear()  # as the end of another fit does
         return jets
     gradients = torch.autograd.grad(jets.sin().sum(), list(network.parameters()))
     return torch.cat([x.flatten() for x in gradients])

@@ -67,7 +67,6 @@ from skjet.nn.ops.reference.stacks import (
     edge_messages,
     embed_pairs,
     neighbor_features,
-    normalize,
     pair_features,
 )
 from skjet.nn.ops.reference.trees import TreeEdges, tree_edges, tree_messages
@@ -95,7 +94,6 @@ __all__ = [
     "mix_edges",
     "nearest_neighbors",
     "neighbor_features",
-    "normalize",
     "pair_features",
     "pair_matrices",
     "rms_norm",

@@ -11,7 +11,7 @@ from skjet.nn.ops.reference import stacks
 from skjet.nn.ops.registry import implements
 from skjet.physics import P4
 from skjet.physics.features import Particles
-from skjet.physics.pairs import FLOOR, NOISY_SELF_PAIRS, PAIR_SETS
+from skjet.physics.pairs import NOISY_SELF_PAIRS, PAIR_SETS
 
 _VARIABLES = (*P4, "pt", "rapidity", "phi", "mass2")
 _NAMES = PAIR_SETS["pp"]
@@ -24,24 +24,48 @@ def pair_features(
     first: Tensor,
     second: Tensor,
 ) -> Tensor | None:
-    if not all(name in fields for name in P4) or not routes_apply(fields["px"]):
-        return None
-    if not formulas or any(fields[name].requires_grad for name in P4):
-        return None
-    for name, own in formulas.items():
-        if name not in _NAMES or own not in (None, NOISY_SELF_PAIRS.get(name)):
-            return None
-    if first.ndim != 1 or first.shape != second.shape:
+    if not _suit(formulas, fields) or first.ndim != 1 or first.shape != second.shape:
         return None
     if not all(launch.are_below(rows, len(fields["px"])) for rows in (first, second)):
         return None
+    return _features(formulas, fields, first, second[:, None])[:, 0]
+
+
+@implements(stacks.neighbor_features, "cpu")
+def neighbor_features(
+    formulas: Mapping[str, Callable | None], fields: Mapping[str, Tensor], neighbors: Tensor
+) -> Tensor | None:
+    if not _suit(formulas, fields) or neighbors.shape[:-1] != fields["px"].shape:
+        return None
+    if not launch.are_below(neighbors, len(neighbors) + 1):
+        return None
+    return _features(formulas, fields, torch.arange(len(neighbors), device="cpu"), neighbors)
+
+
+def _suit(formulas: Mapping[str, Callable | None], fields: Mapping[str, Tensor]) -> bool:
+    return (
+        bool(formulas)
+        and all(name in fields and not fields[name].requires_grad for name in P4)
+        and routes_apply(fields["px"])
+        and all(
+            name in _NAMES and own in (None, NOISY_SELF_PAIRS.get(name))
+            for name, own in formulas.items()
+        )
+    )
+
+
+def _features(
+    formulas: Mapping[str, Callable | None],
+    fields: Mapping[str, Tensor],
+    first: Tensor,
+    others: Tensor,
+) -> Tensor:
     particles = Particles(P4, lambda name: fields[name].double())
     variables = torch.stack([particles[name] for name in _VARIABLES], dim=1)
-    result = fields["px"].new_empty(len(first), len(_NAMES))
-    arrays = [x.contiguous().numpy() for x in (variables, first, second)]
+    result = fields["px"].new_empty(*others.shape, len(_NAMES))
+    arrays = [x.contiguous().numpy() for x in (variables, first, others)]
     arguments = *arrays, formulas.get("ln_m2") is not None, result
-    launch.call(
-        "pair_kernels.before_logarithms", *arguments, threads=launch.threads_for(result.numel())
-    )
-    result.clamp_(min=FLOOR).log_()
-    return result if tuple(formulas) == _NAMES else result[:, [*map(_NAMES.index, formulas)]]
+    threads = launch.threads_for(result.numel())
+    launch.call("pair_kernels.before_logarithms", *arguments, threads=threads)
+    result.log_()
+    return result if tuple(formulas) == _NAMES else result[..., [*map(_NAMES.index, formulas)]]

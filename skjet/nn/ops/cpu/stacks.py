@@ -1,7 +1,5 @@
 """Stacks on rows and on edges, a tile at a time."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -12,25 +10,13 @@ from skjet.nn.ops.reference.dense import linear
 from skjet.nn.ops.reference.stacks import Stack
 from skjet.nn.ops.registry import implements
 
-_MIN_VALUES = 1 << 14
-
 
 @implements(stacks.apply_stack, "cpu")
 def apply_stack(x: Tensor, stack: Stack) -> Tensor | None:
-    if not (routes_apply(x) and x.ndim == 2 and tiled.applies(stack, *x.shape)):
+    # For a lone norm there is nothing to fuse.
+    if not (routes_apply(x) and x.ndim == 2 and stack.linears and tiled.applies(stack, *x.shape)):
         return None
     return tiled.run(stack, x)
-
-
-@implements(stacks.normalize, "cpu")
-def normalize(x: Tensor, norm: Any) -> Tensor | None:
-    if (
-        not routes_apply(x)
-        or x.numel() < _MIN_VALUES
-        or not (norm.training or torch.is_grad_enabled())
-    ):
-        return None
-    return apply_stack(x, Stack([], [norm], ["none"]))
 
 
 @implements(stacks.edge_messages, "cpu")
@@ -39,7 +25,7 @@ def edge_messages(
 ) -> Tensor | None:
     if not (routes_apply(x) and x.ndim == 2 and weight.dtype == x.dtype):
         return None
-    if not (tiled.applies(stack, neighbors.numel(), weight.shape[0])):
+    if not tiled.applies(stack, neighbors.numel(), weight.shape[0]):
         return None
     if neighbors.shape[:-1] != x.shape[:1] or not launch.are_below(neighbors, x.shape[0] + 1):
         return None

@@ -5,6 +5,7 @@ enters each norm is kept, and the rest is recomputed a tile at a time. A norm on
 statistics needs all rows before it can go on, so each such norm ends a pass over the tiles.
 """
 
+from contextlib import closing
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skjet.nn.ops.cpu import launch
+from skjet.nn.ops.cpu import launch, pool
 from skjet.nn.ops.cpu.launch import address
 from skjet.nn.ops.reference.stacks import Stack
 
@@ -20,6 +21,7 @@ ACTIVATIONS = ("none", "relu", "gelu")
 NORM_VECTORS, WORK_TILES = 6, 5
 
 _TILE_ROWS = 96
+_MIN_VALUES = 1 << 14  # with fewer, setting up the passes costs more than they save
 _CHEAP_WIDTH = 8  # a layer on so few channels is recomputed rather than kept, and in float32
 
 _LAYER = np.dtype(
@@ -58,6 +60,7 @@ def applies(stack: Stack, n_rows: int, width: int) -> bool:
     shapes = [(after, before) for before, after in pairwise(widths)]
     return (
         n_rows > 1
+        and n_rows * sum(widths) >= _MIN_VALUES
         and widths[0] == width
         and all(widths)
         and [layer.weight.shape for layer in stack.linears] == shapes
@@ -81,7 +84,8 @@ def run(
     if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs):
         return _Learning.apply(stack, neighbors, *inputs)
     keeps = any(norm.training for norm in stack.norms)
-    return _Passes(stack, neighbors, *inputs[:3], keeps=keeps).forward()
+    with closing(_Passes(stack, neighbors, *inputs[:3], keeps=keeps)) as passes:
+        return passes.forward()
 
 
 def _parameters(stack: Stack) -> list[Tensor | None]:
@@ -129,8 +133,10 @@ class _Passes:
             max(before, after * kept) * keeps
             for (before, after), kept in zip(pairwise(padded), is_kept[1:], strict=True)
         ]
-        self.kept = _large(self.n_rows * sum(slot_widths))
-        slots = _starts(self.kept, [self.n_rows * width for width in slot_widths])
+        self.kept, slots = None, slot_widths
+        if any(slot_widths):
+            self.kept = pool.take(self.n_rows * sum(slot_widths))
+            slots = _starts(self.kept, [self.n_rows * width for width in slot_widths])
         self.halves = [False] + [half and min(size) > _CHEAP_WIDTH for size in pairwise(widths)]
         activations = [ACTIVATIONS.index(name) for name in stack.activations]
         columns = widths, activations, norms, panels, self.halves, slots, slot_widths, is_kept
@@ -186,29 +192,29 @@ class _Passes:
             *for_norm, for_bias = found.unbind()
             for_norms[:0] = for_norm
             if i:
-                layer, shares = (
-                    self.stack.linears[i - 1],
-                    grad.new_zeros(threads, widths[i], widths[i - 1]),
-                )
+                layer = self.stack.linears[i - 1]
+                shares = grad.new_zeros(threads, widths[i], widths[i - 1])
                 panels = grad.new_empty(self.padded[i] * self.padded[i - 1])
                 self._pack(layer.weight, address(panels), self.halves[i], transposed=False)
                 self._run("backward", i, grad, panels, sums, shares, 0)
-                for_linears[:0] = shares.sum(0), None if layer.bias is None else for_bias
+                for_linears[:0] = _total(shares), None if layer.bias is None else for_bias
         if of_inputs:
             for_ends = torch.zeros_like(self.ends)
             shares = grad.new_zeros(threads, self.n_features, widths[0])
             self._run("backward", 0, grad, 0, sums, shares, for_ends)
-            for_inputs = [for_ends, None, shares.sum(0).T if self.n_features else None]
+            for_inputs = [for_ends, None, _total(shares).T if self.n_features else None]
         return [*for_inputs, *for_norms, *for_linears]
+
+    def close(self) -> None:
+        if self.kept is not None:
+            pool.give_back(self.kept)
 
     def _run(self, name: str, *arguments: Any) -> None:
         launch.call(f"stack_kernels.{name}", *self.records, *arguments, threads=self.threads)
 
 
-def _large(size: int) -> Tensor:
-    """NumPy asks for huge pages, which are faster to fault in and to stream through."""
-    memory = np.empty(size + 16, np.float32)
-    return torch.from_numpy(memory[-memory.ctypes.data % 64 // 4 :])
+def _total(shares: Tensor) -> Tensor:
+    return shares.sum(0) if shares.shape[0] > 1 else shares[0]
 
 
 def _starts(memory: Tensor, sizes: list[int]) -> list[int]:
@@ -232,5 +238,6 @@ class _Learning(torch.autograd.Function):
                 "through the same graph, set torch.backends.mkldnn.enabled = False."
             )
         _ = ctx.saved_tensors  # torch refuses here if any has been changed in place
-        passes, ctx.passes = ctx.passes, None
-        return None, None, *passes.backward(grad, any(ctx.needs_input_grad[2:5]))
+        with closing(ctx.passes) as passes:
+            ctx.passes = None
+            return None, None, *passes.backward(grad, any(ctx.needs_input_grad[2:5]))

@@ -40,12 +40,6 @@ def apply_stack(x: Tensor, stack: Stack) -> Tensor:
 
 
 @operation
-def normalize(x: Tensor, norm: Any) -> Tensor:
-    """A :class:`skjet.nn.BatchNorm` on ``(rows, channels)``; on a CPU, faster than calling it."""
-    return norm(x)
-
-
-@operation
 def edge_messages(
     x: Tensor, neighbors: Tensor, weight: Tensor, stack: Stack, edges: Tensor | None = None
 ) -> Tensor:
