@@ -3,7 +3,7 @@
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -22,6 +22,7 @@ from skjet._estimators.calibration import calibrate
 from skjet._estimators.examples import (
     Given,
     check_tasks,
+    lean_weights,
     learn_tasks,
     make_examples,
     split_examples,
@@ -40,7 +41,6 @@ from skjet._training.net import TaggerNet
 from skjet._training.objective import Objective
 from skjet._training.trainer import build_net, train
 from skjet._utils.chain import flatten_chain
-from skjet._utils.validation import check_weights
 from skjet.nn.tagger import Tagger
 from skjet.tasks import JetTask, ParticleTask, Task
 
@@ -197,10 +197,11 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         spec = self._describe(given["X"], source.inputs if source else None)
         main, tasks = self._learn_main_task(given["X"], warm), learn_tasks(tasks, given["X"])
         inputs, augmentation = self._read_to_train(given["X"], spec, main, tasks)
+        events = events_of(given["X"].X)
         sets = [make_examples(inputs, given["X"], main, tasks)]
         if held := given.get("X_val"):
             sets.append(make_examples(self._read(held.X, "X_val", spec, tasks), held, main, tasks))
-        settings, events = self._settings(), events_of(given["X"].X)
+        settings = self._settings()
         run = start_run(
             sets,
             settings.device,
@@ -213,6 +214,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         training, valid = split_examples(
             sets[0], sets[1] if len(sets) > 1 else None, events, self.validation_fraction, run.seed
         )
+        del sets, events  # each has a number for every jet
         with private_random_state(run.seed, settings.device):
             module, with_heads = self._build_with_heads(spec, main, tasks)
             if source:
@@ -273,16 +275,22 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
         if str(self.device).startswith("cuda") and not is_present(self.device):
             self.device = "auto"
 
-    def _evaluate(self, method: str, X: Any) -> np.ndarray:
+    def _evaluate(
+        self, method: str, X: Any, finish: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> np.ndarray:
+        """``finish`` gets some of the outputs at a time, so that only its results fill memory."""
         check_is_fitted(self)
+
+        def checked(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+            if not (finite := np.isfinite(values).all(axis=1)).all():
+                raise FloatingPointError(
+                    f"The network's output is not finite for jet {rows[~finite].min()}. Check its "
+                    "features for huge values."
+                )
+            return finish(values)
+
         inputs = self._as_fitted()._read(self._convert(X), "X", self.input_spec_, {})
-        result = self._ready_net().evaluate(getattr(self.module_, method), inputs)
-        if not (finite := np.isfinite(result).all(axis=1)).all():
-            raise FloatingPointError(
-                f"The network's output is not finite for jet {finite.argmin()}. Check its features "
-                "for huge values."
-            )
-        return result
+        return self._ready_net().evaluate(getattr(self.module_, method), inputs, checked)
 
     def _ready_net(self) -> TaggerNet:
         """The net, following ``device``, ``precision`` and ``compile`` as they are now."""
@@ -297,7 +305,7 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
     def _given(self, X: Any, y: Any, sample_weight: Any, suffix: str) -> Given:
         X = self._convert(X)
         y = self._check_y(y, len(X), (f"X{suffix}", f"y{suffix}"))
-        weight = check_weights(weights_of(X, sample_weight), len(y), f"sample_weight{suffix}")
+        weight = lean_weights(weights_of(X, sample_weight), len(y), f"sample_weight{suffix}")
         return Given(X, y, weight)
 
     def _starting_point(self, warm: bool) -> FittedNetwork | None:

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from skjet._training.data import Examples
+from skjet._training.data import Examples, widened
 from skjet._training.net import TaggerNet
 from skjet.tasks import JetTask, Task
 
@@ -19,8 +19,8 @@ def calibrate(
         function = (lambda batch: module(batch)[head]) if head else module.main_output
         return torch.from_numpy(net._evaluate(function, valid)).double()
 
-    weight = valid.weight[valid.rows].astype(float)
-    main.calibrate(partial(outputs, 0), valid.y[valid.rows], weight)
+    weight = valid.weights(valid.rows).astype(float)
+    main.calibrate(partial(outputs, 0), widened(valid.y[valid.rows]), weight)
     for head, (name, task) in enumerate(with_heads.items(), 1):
         if isinstance(task, JetTask):
-            task.calibrate(partial(outputs, head), valid.targets[name][valid.rows], weight)
+            task.calibrate(partial(outputs, head), widened(valid.targets[name][valid.rows]), weight)

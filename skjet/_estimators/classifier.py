@@ -1,6 +1,8 @@
 """The estimator whose main task is a label."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +13,7 @@ from skjet._estimators.base import NetworkEstimator
 from skjet._estimators.examples import Given
 from skjet._jets.per_jet import weights_of
 from skjet._training.net import TaggerNet
+from skjet._utils.chunks import distinct
 from skjet._utils.validation import check_labels
 from skjet.tasks import ClassificationTask
 
@@ -58,28 +61,26 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits, ``(n_jets, n_classes)``; for two classes, the log-odds of ``classes_[1]``."""
-        logits = self._logits(X)
-        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+        return self._of_logits(X, lambda x: x[:, 1] - x[:, 0] if x.shape[1] == 2 else x)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities in the order of ``classes_``, in float64 so that they do not tie at 1."""
-        return softmax(self._logits(X), axis=1)
+        return self._of_logits(X, partial(softmax, axis=1))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of :meth:`predict_proba`."""
-        return log_softmax(self._logits(X), axis=1)
+        return self._of_logits(X, partial(log_softmax, axis=1))
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each jet."""
-        best = self._evaluate("main_output", X).argmax(axis=1)
-        return self.classes_[best]
+        return self._of_logits(X, lambda x: self.classes_[x.argmax(axis=1)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of :meth:`predict`."""
         return super().score(X, y, weights_of(X, sample_weight))
 
-    def _logits(self, X: Any) -> np.ndarray:
-        return self._evaluate("main_output", X).astype(np.float64)
+    def _of_logits(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return self._evaluate("main_output", X, lambda x: function(x.astype(np.float64)))
 
     def _check_y(self, y: Any, n_rows: int, names: tuple[str, str]) -> np.ndarray:
         return check_labels(y, n_rows, names)
@@ -87,7 +88,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
     def _learn_main_task(self, given: Given, warm: bool) -> ClassificationTask:
         if warm:
             self.task_.encode(given.y)  # refuses new labels
-            if absent := sorted(set(self.classes_.tolist()) - set(np.unique(given.y).tolist())):
+            if absent := sorted(set(self.classes_.tolist()) - set(distinct(given.y).tolist())):
                 raise ValueError(
                     f"y has no jets of the classes {absent}, which warm_start keeps. To train on "
                     "other classes, fine-tune with pretrained=."

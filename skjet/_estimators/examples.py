@@ -12,6 +12,8 @@ from skjet._jets.flat import FlatJets
 from skjet._jets.splitting import hold_out
 from skjet._jets.stretches import on_stretches
 from skjet._training.data import Examples, InputRows
+from skjet._utils.chunks import all_rows, chunks
+from skjet._utils.validation import check_weights
 from skjet.tasks import JetTask, ParticleTask, Task
 
 _PARTICLE_SAMPLE = 1 << 17  # jets
@@ -24,6 +26,15 @@ class Given:
     X: Any
     y: np.ndarray
     weight: np.ndarray
+
+
+def lean_weights(weight: Any, n_rows: int, name: str) -> np.ndarray:
+    """Checked, in no more memory than they came in."""
+    if weight is None:
+        return np.broadcast_to(1.0, n_rows)
+    checked = check_weights(weight, n_rows, name)
+    is_single = isinstance(weight, np.ndarray) and weight.dtype == np.float32
+    return np.asarray(weight) if is_single else checked
 
 
 def check_tasks(tasks: Mapping[str, Task] | None) -> dict[str, Task]:
@@ -65,7 +76,8 @@ def make_examples(
         for name, task in tasks.items()
         if not isinstance(task, ParticleTask)
     }
-    return Examples(inputs, np.flatnonzero(given.weight), y, given.weight, main.strata(y), targets)
+    rows = all_rows(len(y)) if given.weight.all() else all_rows(len(y))[given.weight != 0]
+    return Examples(inputs, rows, y, given.weight, main.strata(y), targets)
 
 
 def spread_out(inputs: InputRows, count: int) -> Examples:
@@ -94,9 +106,10 @@ def split_examples(
 
 def _weighted(examples: Examples, name: str) -> Examples:
     """Weights of mean one. Dividing by a batch's own sum would fail where weights cancel."""
-    if (total := examples.weight[examples.rows].sum()) <= 0:
+    weight, rows = examples.weight, examples.rows
+    if (total := sum(weight[rows[part]].sum(dtype=float) for part in chunks(len(rows)))) <= 0:
         raise ValueError(
             f"The weights of the {len(examples)} {name} jets do not have a positive sum. Use more "
             "jets, or train without validation: validation_fraction=None."
         )
-    return replace(examples, weight=(examples.weight * (len(examples) / total)).astype(np.float32))
+    return replace(examples, weight_scale=len(examples) / total)

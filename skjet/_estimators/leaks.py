@@ -1,6 +1,7 @@
 """A target is never an input."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from skjet._jets import FlatJets
 from skjet._jets.axis import axis_quantity
 from skjet._jets.fields import canonical_name, is_truth
 from skjet._jets.per_jet import per_jet_field
+from skjet._jets.stream import FileBackedJets
 from skjet._jets.targets import names_in
 from skjet.tasks import JetTask, ParticleTask, Task
+
+_FIRST = 1024
 
 
 def check_no_target_is_read(
@@ -40,9 +44,7 @@ def check_no_target_is_read(
                 )
     columns = given.y.reshape(len(given.y), -1).T if given.y.dtype.kind in "biuf" else ()
     for field in sorted(of_jets) if len(given.y) > 2 and len(columns) else ():
-        if (values := per_jet_field(given.X, field)) is not None and any(
-            np.ptp(y * 1.0) and np.allclose(np.asarray(values, float), y, 1e-6, 0) for y in columns
-        ):
+        if any(_equals(given.X, field, y) for y in columns):
             raise ValueError(
                 f"The input {field!r} equals y, so the network would only copy it. Take it out of "
                 "the features."
@@ -52,6 +54,16 @@ def check_no_target_is_read(
             f"The inputs {truth} are named like the simulation's truth, from which the network "
             "would work out y. Take them out of the features, or rename any that real jets have."
         )
+
+
+def _equals(X: Any, field: str, y: np.ndarray) -> bool:
+    """The first jets nearly always settle it, and then the others are not read."""
+    first = X[:_FIRST] if isinstance(X, FileBackedJets) else X
+    for jets in (first, X):
+        values = per_jet_field(jets, field)
+        if values is None or not np.allclose(np.asarray(values, float), y[: len(jets)], 1e-6, 0):
+            return False
+    return bool(y.min() != y.max())
 
 
 def _predicted(names: list[str]) -> list[str]:

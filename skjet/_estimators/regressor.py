@@ -49,7 +49,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """``(n_jets,)`` or ``(n_jets, n_targets)``, as ``y`` was."""
-        return self._decoded(X)["value"]
+        return self._result(X, "value")
 
     def predict_quantiles(self, X: Any) -> np.ndarray:
         """The shape of :meth:`predict`, with a last axis along ``quantiles``.
@@ -59,15 +59,21 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         check_is_fitted(self)
         if not len(self.task_.quantiles):
             raise ValueError("This was fitted without quantiles. Set quantiles=(0.16, 0.84), say.")
-        return self._decoded(X)["quantiles"]
+        return self._result(X, "quantiles")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of :meth:`predict`."""
         return super().score(X, y, weights_of(X, sample_weight))
 
+    def _result(self, X: Any, name: str) -> np.ndarray:
+        return self._evaluate("main_output", X, lambda output: self._decode(output)[name])
+
     def _decoded(self, X: Any) -> dict[str, np.ndarray]:
-        output = torch.from_numpy(self._evaluate("main_output", X)).double()
-        return {name: values.numpy() for name, values in self.task_.decode(output).items()}
+        return self._decode(self._evaluate("main_output", X))
+
+    def _decode(self, output: np.ndarray) -> dict[str, np.ndarray]:
+        decoded = self.task_.decode(torch.from_numpy(output).double())
+        return {name: values.numpy() for name, values in decoded.items()}
 
     def _check_y(self, y: Any, n_rows: int, names: tuple[str, str]) -> np.ndarray:
         return check_numbers(y, n_rows, names)

@@ -1,13 +1,14 @@
 """Files as one numbered sequence of jets, read a block at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from skjet._jets.flat import BadJetsError, FlatJets, offsets_from
+from skjet._jets.flat import BadJetsError, FlatJets, offsets_from, ranges
+from skjet._utils.chunks import chunks
 
 SKIP = "To leave such jets out, read them with errors='skip'."
 
@@ -39,6 +40,17 @@ class BlockFile(Protocol):
         """Something with ``jets(block, wanted)`` and ``jet_field(block, name)``."""
 
 
+class ByBlock(NamedTuple):
+    """Block i has ``rows[edges[i]:edges[i + 1]]``."""
+
+    rows: np.ndarray
+    edges: np.ndarray
+
+    def parts(self) -> list[np.ndarray]:
+        """The rows of each block that has any. No rows make one empty part."""
+        return np.split(self.rows, np.unique(self.edges)[1:-1])
+
+
 class Blocks:
     def __init__(self, files: Sequence[BlockFile]) -> None:
         self.files = list(files)
@@ -50,6 +62,23 @@ class Blocks:
 
     def block_of(self, jets: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, jets, side="right") - 1
+
+    def sort(self, rows: np.ndarray, numbers_of: Callable[[np.ndarray], np.ndarray]) -> ByBlock:
+        """Stably, by counting, which needs no memory but for the result, nor that if in order."""
+        counts, in_order, last = np.zeros(len(self.file_of), np.int64), True, 0
+        for part in chunks(len(rows)):
+            blocks = self.block_of(numbers_of(rows[part]))
+            counts += np.bincount(blocks, minlength=len(counts))
+            in_order &= bool((np.diff(blocks, prepend=last) >= 0).all())
+            last = blocks.max(initial=last)
+        result = ByBlock(rows if in_order else np.empty_like(rows), offsets_from(counts))
+        free = result.edges[:-1].copy()
+        for part in () if in_order else chunks(len(rows)):
+            blocks = self.block_of(numbers_of(rows[part]))
+            counts = np.bincount(blocks, minlength=len(counts))
+            result.rows[ranges(free, counts)] = rows[part][np.argsort(blocks, kind="stable")]
+            free += counts
+        return result
 
     def runs(self, jets: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Cut jets' numbers where their block changes. No jets make one empty run."""

@@ -10,12 +10,13 @@ import awkward as ak
 import numpy as np
 from scipy import sparse
 
-from skjet._jets.blocks import SKIP, Blocks, Cursor
+from skjet._jets.blocks import SKIP, Blocks, ByBlock, Cursor
 from skjet._jets.checks import check_jets
 from skjet._jets.events import Events, mark_events
 from skjet._jets.fields import canonical_name
 from skjet._jets.flat import COLLECTION, BadJetsError, FlatJets, concatenate
 from skjet._jets.validation import validate, without_bad_jets
+from skjet._utils.chunks import all_rows
 
 _HEAD = 16
 _FEW = 10  # bad jets; more of them, if they are most of a file, show a fault of the whole
@@ -110,6 +111,14 @@ class FileBackedJets:
         rows = self._selection
         return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
 
+    def _numbers_of(self, rows: np.ndarray) -> np.ndarray:
+        own = self._selection
+        return own.start + own.step * rows.astype(np.int64) if isinstance(own, range) else own[rows]
+
+    def _by_block(self, rows: np.ndarray | None = None) -> ByBlock:
+        """These rows, by default all, sorted by the block that their jets are in."""
+        return self.blocks.sort(all_rows(len(self)) if rows is None else rows, self._numbers_of)
+
     def _selected(self, numbers: Any, key: Any) -> Self:
         added = {name: values[key] for name, values in self._added.items()}
         return self._with(_selection=numbers[key], _added=added)
@@ -132,15 +141,23 @@ class FileBackedJets:
 
     def _identity(self) -> list[Any]:
         files = [(file.stamp, repr(file.request)) for file in self.blocks.files]
-        return [files, self._numbers(), self.buffer_size, *self._steps]
+        return [
+            files,
+            repr(own) if isinstance(own := self._selection, range) else own,
+            self.buffer_size,
+            *self._steps,
+        ]
 
     def _head(self, function: Callable[[FlatJets], Any]) -> Any:
         """The function of a few jets, to learn what all of them are like."""
         return next(self[:_HEAD]._map(function))[1]
 
-    def _read(self, cursor: Cursor, jets: np.ndarray, function: Callable) -> Iterator[Any]:
-        """The function of these jets, by their numbers, one block at a time."""
-        return (self._read_block(cursor, b, run, function) for b, run in self.blocks.runs(jets))
+    def _read(self, cursor: Cursor, parts: Iterable[np.ndarray], function: Callable) -> Iterator:
+        """The function of each of these sets of rows, none of which spans two blocks."""
+        for rows in parts:
+            numbers = self._numbers_of(rows)
+            block = int(self.blocks.block_of(numbers[0])) if len(rows) else 0
+            yield self._read_block(cursor, block, numbers, function)
 
     def _read_block(self, cursor: Cursor, block: int, run: np.ndarray, function: Callable) -> Any:
         jets = cursor.jets(block, run, self._wanted)
@@ -159,14 +176,9 @@ class FileBackedJets:
         self, function: Callable[[FlatJets], Any], cursor: Cursor | None = None
     ) -> Iterator[tuple[np.ndarray, Any]]:
         """Positions in ``self`` and the function of those jets, in the order of the files."""
-        numbers = self._numbers()
-        order = np.argsort(numbers, kind="stable")
+        parts = self._by_block().parts()
         with Cursor(self.blocks) as own:
-            done = 0
-            for block, run in self.blocks.runs(numbers[order]):
-                result = self._read_block(cursor or own, block, run, function)
-                yield order[done : done + len(run)], result
-                done += len(run)
+            yield from zip(parts, self._read(cursor or own, parts, function), strict=True)
 
     def _skipping(
         self, function: Callable[[FlatJets], Any], reports: list[str] | None
@@ -223,15 +235,28 @@ class FileBackedJets:
             return self._added[name]
         if name not in self.fields:
             raise KeyError(f"The jets have no per-jet field {name!r}; they have {self.fields}.")
-        numbers, inverse = np.unique(self._numbers(), return_inverse=True)
+        found: Any = None
         with Cursor(self.blocks) as cursor:
-            parts = [cursor.jet_field(*run, name) for run in self.blocks.runs(numbers)]
-        return ak.to_numpy(ak.concatenate(parts)[inverse])
+            for rows in self._by_block().parts():
+                ((block, run),) = self.blocks.runs(self._numbers_of(rows))
+                found = _filled(found, len(self), rows, cursor.jet_field(block, run, name))
+        return found
 
     def _with(self, **changes: Any) -> Self:
         changed = copy.copy(self)
         vars(changed).update(changes)
         return changed
+
+
+def _filled(whole: Any, size: int, rows: np.ndarray, part: Any) -> np.ndarray:
+    """With these rows set. Files may differ in a column's type, and in whether it has None."""
+    values = ak.to_numpy(part)
+    whole = np.zeros((size, *values.shape[1:]), values.dtype) if whole is None else whole
+    whole = whole.astype(np.result_type(whole, values), copy=False)
+    if np.ma.isMaskedArray(values):
+        whole = np.ma.asarray(whole)
+    whole[rows] = values
+    return whole
 
 
 def _report(path: str, errors: list[BadJetsError], total: int) -> str:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from skjet._jets.flat import chunk_slices, offsets_from, ranges
 from skjet._training.shapes import RecurringShapes
+from skjet._utils.chunks import all_rows
 from skjet.nn.packing import to_device
 
 # At inference a batch holds this many particles, whatever the size of the jets.
@@ -92,7 +93,7 @@ class Inputs(InputRows):
 
 @dataclass
 class Examples(torch.utils.data.Dataset):
-    """Some rows of the inputs. The arrays cover all the rows."""
+    """Some rows of the inputs, ascending. The arrays cover all the rows."""
 
     inputs: Any  # any InputRows; within a window, Inputs
     rows: np.ndarray
@@ -103,16 +104,21 @@ class Examples(torch.utils.data.Dataset):
     strata: np.ndarray
     #: The per-jet targets of further tasks.
     targets: dict[str, np.ndarray] = field(default_factory=dict)
+    #: The factor on ``weight``, which may be the user's own array or a broadcast number.
+    weight_scale: float = 1.0
 
     @classmethod
     def unlabelled(cls, inputs: InputRows) -> "Examples":
-        zeros = np.zeros(len(inputs), np.int8)
-        return cls(inputs, np.arange(len(zeros)), zeros, np.ones(len(zeros), "f4"), zeros)
+        zeros, ones = (np.broadcast_to(x, len(inputs)) for x in (np.int8(0), 1.0))
+        return cls(inputs, all_rows(len(inputs)), zeros, ones, zeros)
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        return (self.weight[rows] * np.float64(self.weight_scale)).astype(np.float32)
 
     def on(self, inputs: Inputs, rows: np.ndarray) -> "Examples":
         """These rows, as all those of ``inputs``."""
         targets = {name: values[rows] for name, values in self.targets.items()}
-        columns = self.y[rows], self.weight[rows], self.strata[rows]
+        columns = self.y[rows], self.weights(rows), self.strata[rows]
         return Examples(inputs, np.arange(len(rows)), *columns, targets)
 
     def __len__(self) -> int:
@@ -191,10 +197,17 @@ def load(
     compiled: bool,
     kept: Kept | None = None,
 ) -> tuple[Batch, Tensor]:
-    y, weight = send(examples.y[rows], device), send(examples.weight[rows], device)
+    y, weight = send(widened(examples.y[rows]), device), send(examples.weights(rows), device)
     inputs, aside = examples.inputs.take_with_aside(rows, device, compiled, kept)
-    aside |= {name: send(values[rows], device) for name, values in examples.targets.items()}
+    aside |= {
+        name: send(widened(values[rows]), device) for name, values in examples.targets.items()
+    }
     return Batch(inputs, rows, weight, aside), y
+
+
+def widened(targets: np.ndarray) -> np.ndarray:
+    """Class indices are kept in a byte or two, but torch wants int64."""
+    return targets.astype(np.int64) if targets.dtype in (np.int8, np.int16) else targets
 
 
 def count_batches(n_rows: int, batch_size: int) -> int:

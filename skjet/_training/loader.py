@@ -23,7 +23,7 @@ class SkorchDataset(Dataset):
 
     def __init__(self, examples: Examples) -> None:
         self.examples = examples
-        self.X = replace(examples, rows=np.sort(examples.rows), targets={})
+        self.X = replace(examples, targets={})
         self.y = examples.y[self.X.rows]
 
     def __len__(self) -> int:

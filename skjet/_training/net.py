@@ -31,6 +31,8 @@ from skjet.nn.packing import full_precision
 
 SECONDS_BETWEEN_SAVES = 300  # within an epoch over files
 _VALIDATION_BATCHES = 20  # at least, since their scatter is the uncertainty of the loss
+#: From some rows and their outputs to their results.
+Finish = Callable[[np.ndarray, np.ndarray], np.ndarray] | None
 
 
 class StopTraining(Exception):
@@ -295,9 +297,11 @@ class TaggerNet(NeuralNet):
     ) -> Any:
         return self.criterion_(y_pred, y_true, X) * (X.share if training else 1)
 
-    def evaluate(self, function: Callable[[Any], Tensor], inputs: data.InputRows) -> np.ndarray:
+    def evaluate(
+        self, function: Callable[[Any], Tensor], inputs: data.InputRows, finish: Finish = None
+    ) -> np.ndarray:
         """Apply a method of the module to all the inputs, and return the results in their order."""
-        return self._evaluate(function, Examples.unlabelled(inputs))
+        return self._evaluate(function, Examples.unlabelled(inputs), finish)
 
     def outputs(self, inputs: data.InputRows) -> Iterator[tuple[np.ndarray, Batch, Any]]:
         """A batch at a time: its rows among the inputs, itself, and the outputs of all heads."""
@@ -308,13 +312,16 @@ class TaggerNet(NeuralNet):
                     outputs = self._run(self.module_, batch)
                 yield rows[batch.rows], batch, outputs
 
-    def _evaluate(self, function: Callable[[Any], Tensor], examples: Examples) -> np.ndarray:
+    def _evaluate(
+        self, function: Callable[[Any], Tensor], examples: Examples, finish: Finish = None
+    ) -> np.ndarray:
         """The examples' rows must ascend. Threads may call this at once: it changes no state."""
         result = None
         with torch.no_grad(), heap.reusing_memory():
             self.module_.eval()
             for rows, window in examples.inputs.in_order(examples):
                 values = self._evaluate_window(function, window)
+                values = finish(rows, values) if finish else values
                 if result is None:
                     result = np.empty((len(examples), *values.shape[1:]), values.dtype)
                 result[np.searchsorted(examples.rows, rows)] = values

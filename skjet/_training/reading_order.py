@@ -8,22 +8,37 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skjet._jets.blocks import Blocks
-from skjet._jets.flat import ranges
+from skjet._jets.blocks import Blocks, ByBlock
+from skjet._jets.flat import offsets_from
 
 _N_SEQUENCES = 8
 _PURE = 0.9  # the share of one class that makes a block count as that class
 _MIXED = -1
 
 
+class BlockSequence:
+    """Some blocks' rows, one block after another. A ``range`` picks a stretch of them."""
+
+    def __init__(self, rows: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
+        self._rows, self._starts, self._offsets = rows, starts, offsets_from(counts)
+
+    def __len__(self) -> int:
+        return int(self._offsets[-1])
+
+    def parts(self, stretch: range) -> list[np.ndarray]:
+        """Its rows in each block."""
+        cuts = self._offsets.clip(stretch.start, stretch.stop)
+        counts, starts = np.diff(cuts), self._starts + cuts[:-1] - self._offsets[:-1]
+        return [self._rows[starts[i] : starts[i] + counts[i]] for i in np.flatnonzero(counts)]
+
+
 def block_sequences(
-    blocks: Blocks, jets: np.ndarray, y: np.ndarray, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Positions in ``jets``, which are sorted numbers, in the order of each sequence."""
-    edges = np.searchsorted(jets, blocks.edges)
+    blocks: Blocks, jets: ByBlock, strata: np.ndarray, rng: np.random.Generator
+) -> list[BlockSequence]:
+    rows, edges = jets
     used = np.flatnonzero(np.diff(edges))
     starts, counts, file = edges[used], np.diff(edges)[used], blocks.file_of[used]
-    tallies = [np.bincount(y[start : start + n]) for start, n in zip(starts, counts, strict=True)]
+    tallies = [np.bincount(strata[part]) for part in jets.parts()]
     kind = np.array([t.argmax() if t.max() >= _PURE * t.sum() else _MIXED for t in tallies])
     # Blocks that are cheap to read only after their predecessor stay behind it, in one run.
     seekable = np.diff(np.cumsum(blocks.seekable)[used], prepend=-1) > 0
@@ -40,17 +55,15 @@ def block_sequences(
         total = counts[members].sum()
         before = np.cumsum(counts[members]) - counts[members]
         run_start = np.maximum.accumulate(before * (np.diff(run[members], prepend=-1) != 0))
-        sequence = run_start * max(1, round(_N_SEQUENCES * total / len(jets))) // total
+        sequence = run_start * max(1, round(_N_SEQUENCES * total / len(rows))) // total
         for index in np.unique(sequence):
             own = members[sequence == index]
             own = own[np.lexsort((run_rank[own], file_rank[own]))]
-            sequences.append(ranges(starts[own], counts[own]))
+            sequences.append(BlockSequence(rows, starts[own], counts[own]))
     return sequences
 
 
-def take_in_proportion(
-    sequences: list[np.ndarray], sizes: np.ndarray
-) -> Iterator[list[np.ndarray]]:
+def take_in_proportion(sequences: list[range], sizes: np.ndarray) -> Iterator[list[range]]:
     """For each size, that many items: the next of every sequence, in proportion to its length."""
     lengths = np.array([len(sequence) for sequence in sequences])
     taken = np.zeros_like(lengths)

@@ -15,7 +15,7 @@ from skjet._jets.stream import FileBackedJets
 from skjet._training.data import Examples, InputRows, Window
 from skjet._training.jet_inputs import JetInputs, JoinedInputs
 from skjet._training.prefetch import prefetched
-from skjet._training.reading_order import block_sequences, take_in_proportion
+from skjet._training.reading_order import BlockSequence, block_sequences, take_in_proportion
 from skjet._utils.threads import readers
 
 _MAX_READERS = 4  # threads; more would only wait for Python's lock
@@ -42,9 +42,10 @@ class StreamedInputs(InputRows):
 
     def in_order(self, examples: Examples) -> Iterator[tuple[np.ndarray, Examples]]:
         def windows() -> Iterator[tuple[np.ndarray, Examples]]:
-            numbers, rows = self._sorted(examples)
+            ordered = self.jets._by_block(examples.rows)
+            rows = ordered.rows
             with Cursor(self.jets.blocks) as cursor:
-                queue = _Queue(self.jets._read(cursor, numbers, self.to_inputs))
+                queue = _Queue(self.jets._read(cursor, ordered.parts(), self.to_inputs))
                 for start in range(0, len(rows), self.jets.buffer_size):
                     part = rows[start : start + self.jets.buffer_size]
                     yield part, _in_memory(examples, part, queue.take(len(part)))
@@ -66,42 +67,30 @@ class StreamedInputs(InputRows):
         first_batch: int,
         n_readers: int,
     ) -> Iterator[Window]:
-        numbers, rows = self._sorted(examples)
-        sequences = block_sequences(
-            self.jets.blocks, numbers, examples.strata[rows], np.random.default_rng(seed)
-        )
+        ordered, rng = self.jets._by_block(examples.rows), np.random.default_rng(seed)
+        sequences = block_sequences(self.jets.blocks, ordered, examples.strata, rng)
         # Each process gets a stretch of every sequence, and reads no other.
-        sequences, sizes = (
-            list(take_in_proportion(sequences, shares.sum(axis=1)))[rank],
-            shares[rank],
-        )
+        wholes, sizes = [range(len(sequence)) for sequence in sequences], shares[rank]
+        stretches = list(take_in_proportion(wholes, shares.sum(axis=1)))[rank]
         n_windows = min(-(-shares[0].sum() // self.jets.buffer_size), len(sizes))
         firsts = np.arange(n_windows + 1) * len(sizes) // n_windows
-        plan = list(take_in_proportion(sequences, np.add.reduceat(sizes, firsts[:-1])))
+        plan = list(take_in_proportion(stretches, np.add.reduceat(sizes, firsts[:-1])))
         done = int(np.searchsorted(firsts, first_batch))
         with ExitStack() as stack:
             queues = []
-            for sequence in zip(*plan[done:], strict=True):
-                cursor, jets = (
-                    stack.enter_context(Cursor(self.jets.blocks)),
-                    numbers[np.concatenate(sequence)],
-                )
-                queues.append(_Queue(self.jets._read(cursor, jets, self.to_inputs)))
+            for sequence, *coming in zip(sequences, *plan[done:], strict=True):
+                left = sequence.parts(range(coming[0].start, coming[-1].stop)) if coming else []
+                cursor = stack.enter_context(Cursor(self.jets.blocks))
+                queues.append(_Queue(self.jets._read(cursor, left, self.to_inputs)))
             pool = stack.enter_context(readers(n_readers))
             for index, parts in enumerate(plan[done:], done):
                 inputs = chain.from_iterable(pool.map(_Queue.take, queues, map(len, parts)))
-                own = rows[np.concatenate(parts)]
+                own = np.concatenate(
+                    [*chain.from_iterable(map(BlockSequence.parts, sequences, parts))]
+                )
                 order = np.random.default_rng([*seed, index, rank]).permutation(len(own))
                 start, stop = firsts[index : index + 2].tolist()
                 yield Window(_in_memory(examples, own, inputs), order, sizes[start:stop], start)
-
-    def _sorted(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        """The examples' numbers in the files, ascending, and their rows."""
-        numbers = self.jets._numbers()[examples.rows]
-        if (numbers[1:] >= numbers[:-1]).all():
-            return numbers, examples.rows
-        order = np.argsort(numbers, kind="stable")
-        return numbers[order], examples.rows[order]
 
 
 class _Queue:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from skjet._utils.chunks import thinned
 from skjet._utils.sklearn_private import Interval
 
 POSITIVE_INT = Interval(Integral, 1, None, closed="left")
@@ -22,7 +23,8 @@ def check_label_column(y: Any, name: str = "y") -> np.ndarray:
     if y.dtype.kind == "f":
         missing = missing | ~np.isfinite(y)
     elif y.dtype == object:
-        missing = missing | np.array([label is None or str(label) in _MISSING for label in y.flat])
+        absent = (label is None or str(label) in _MISSING for label in y.flat)
+        missing = missing | np.fromiter(absent, bool, y.size)
     if missing.any():
         raise ValueError(
             f"{name} is NaN, inf or None for jet {missing.argmax()}. Drop or label it."
@@ -65,7 +67,7 @@ def check_labels(y: Any, n_rows: int, names: tuple[str, str] = ("X", "y")) -> np
         )
     y = column_or_1d(y, warn=True)
     _check_length(y, n_rows, names, "labels")
-    check_classification_targets(y)
+    check_classification_targets(thinned(y))
     return y
 
 

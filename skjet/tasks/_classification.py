@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from torch import Tensor
 
+from skjet._utils.chunks import chunks
 from skjet._utils.sklearn_private import StrOptions
 from skjet.nn.batch import JetBatch
 from skjet.tasks import _labels
@@ -51,8 +52,11 @@ class ClassificationTask(JetTask):
 
     def learn(self, values: np.ndarray, weight: np.ndarray) -> None:
         present = _labels.is_present(values)
-        self.classes_ = _labels.find_classes(values[present], self._name)
-        totals = np.bincount(self.encode(values)[present], weight[present])
+        self.classes_ = _labels.find_classes(_labels.where_present(values, present), self._name)
+        indices, totals = self.encode(values), np.zeros(len(self.classes_))
+        for part in chunks(len(values)):
+            known = present[part]
+            totals += np.bincount(indices[part][known], weight[part][known], len(totals))
         if (totals <= 0).any():
             raise ValueError(
                 f"The weights of class {self.classes_.tolist()[totals.argmin()]!r} sum to "
@@ -61,7 +65,7 @@ class ClassificationTask(JetTask):
             )
         self.factors_ = _labels.class_factors(self.class_weight, self.classes_, totals)
         if self.class_weight is not None or not present.all():  # the loss keeps its usual size
-            self.factors_ *= weight.sum() / (self.factors_ @ totals)
+            self.factors_ *= weight.sum(dtype=float) / (self.factors_ @ totals)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         return _labels.class_indices(values, _labels.is_present(values), self.classes_, self._name)

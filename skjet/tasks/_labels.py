@@ -7,6 +7,7 @@ import pandas as pd
 from torch import Tensor
 from torch.nn import functional as F
 
+from skjet._utils.chunks import chunks, distinct
 from skjet.nn.packing import constant
 from skjet.tasks._base import weighted_sum
 
@@ -17,8 +18,12 @@ def is_present(labels: np.ndarray) -> np.ndarray:
     return ~pd.isna(labels) if labels.dtype.kind in "fO" else np.ones(len(labels), bool)
 
 
+def where_present(labels: np.ndarray, present: np.ndarray) -> np.ndarray:
+    return labels if present.all() else labels[present]
+
+
 def find_classes(labels: np.ndarray, name: str) -> np.ndarray:
-    classes = np.unique(labels)
+    classes = distinct(labels)
     if len(classes) < 2:
         raise ValueError(
             f"{name} has only one class, {classes.tolist()}. Training needs at least two; if they "
@@ -32,13 +37,15 @@ def find_classes(labels: np.ndarray, name: str) -> np.ndarray:
 def class_indices(
     labels: np.ndarray, present: np.ndarray, classes: np.ndarray, name: str
 ) -> np.ndarray:
-    labels = labels if present.all() else labels[present]
-    found, index = np.unique(labels), {label: i for i, label in enumerate(classes.tolist())}
+    """In the narrowest type that holds them."""
+    found = distinct(where_present(labels, present))
+    index = {label: i for i, label in enumerate(classes.tolist())}
     if unknown := [label for label in found.tolist() if label not in index]:
         raise ValueError(f"{name} has labels {unknown} that are not among {list(index)}.")
-    codes = np.array([index[label] for label in found.tolist()], np.int64)
-    indices = np.full(len(present), MISSING)
-    indices[present] = codes[np.searchsorted(found, labels)]  # a third of return_inverse's memory
+    indices = np.full(len(present), MISSING, np.min_scalar_type(-len(classes)))
+    codes = np.array([index[label] for label in found.tolist()], indices.dtype)
+    for part in chunks(len(labels)):
+        indices[part][present[part]] = codes[np.searchsorted(found, labels[part][present[part]])]
     return indices
 
 

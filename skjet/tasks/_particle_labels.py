@@ -59,7 +59,9 @@ class ParticleLabelTask(ParticleTask):
         self.factors_ = factors * len(counts) / max(factors @ totals, 1)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        return _labels.class_indices(values, values >= 0, self.classes_, self._name)
+        return _labels.class_indices(values, values >= 0, self.classes_, self._name).astype(
+            np.int64
+        )
 
     def make_head(self, jet_width: int, particle_width: int | None) -> nn.Module:
         widths = jet_width, self._check_particles(particle_width), positive_ints(self.head, "head")

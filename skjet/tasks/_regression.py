@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from skjet._utils.chunks import all_rows, chunks, thinned
 from skjet._utils.sklearn_private import StrOptions
 from skjet.metrics._sample import Sample
 from skjet.nn.batch import JetBatch
@@ -83,14 +84,17 @@ class RegressionTask(JetTask):
         if not all(isinstance(q, Real) for q in levels) or not (np.diff(levels) > 0).all():
             raise ValueError(f"quantiles must rise between 0 and 1; got {self.quantiles!r}.")
         values = self.encode(values)
-        columns = values.reshape(len(values), -1)[weight != 0].T
-        if not len(columns) or np.isnan(columns).all(axis=1).any():
+        table = values.reshape(len(values), -1)
+        known = ~np.isnan(table) & (weight != 0)[:, None]
+        if not known.size or not known.any(axis=0).all():
             raise ValueError(f"The target {self.target!r} is missing in all the jets.")
-        low, median, high = np.nanquantile(columns, [0.16, 0.5, 0.84], axis=1)
-        spread = np.where(high > low, (high - low) / 2, np.nanstd(columns, axis=1))
+        rows = all_rows(len(table))
+        columns = [x[thinned(rows[has])] for x, has in zip(table.T, known.T, strict=True)]
+        low, median, high = np.transpose([np.quantile(x, [0.16, 0.5, 0.84]) for x in columns])
+        spread = np.where(high > low, (high - low) / 2, [x.std() for x in columns])
         spread = np.where(spread > 1e-12 * np.abs(median), spread, 1.0)
         self.centre_, self.spread_ = (x.reshape(values.shape[1:]) for x in (median, spread))
-        self.known_share_ = float(np.mean(~np.isnan(columns)))
+        self.known_share_ = float(known.sum() / (np.count_nonzero(weight) * len(columns)))
         self.shifts_ = np.zeros((*self.centre_.shape, len(self.quantiles)))
 
     def encode(self, values: np.ndarray) -> np.ndarray:
@@ -98,7 +102,7 @@ class RegressionTask(JetTask):
             raise ValueError(
                 f"The target {self.target!r} must hold finite numbers, or NaN where it is missing."
             )
-        return values.astype(np.float64)
+        return values.astype(np.float64, copy=False)
 
     def loss(self, output: Tensor, target: Tensor, weight: Tensor, batch: JetBatch) -> Tensor:
         target = (target - constant(self.centre_, target)) / constant(self.spread_, target)
@@ -138,8 +142,9 @@ class RegressionTask(JetTask):
     def strata(self, target: np.ndarray) -> np.ndarray:
         first = target.reshape(len(target), -1)[:, 0]
         count = np.clip(len(first) // _JETS_PER_STRATUM, 1, _MAX_STRATA)
-        edges = np.quantile(first, np.arange(1, count) / count)
-        return np.searchsorted(edges, first).astype(np.int8)
+        edges = np.quantile(thinned(first), np.arange(1, count) / count)
+        parts = [np.searchsorted(edges, first[x]).astype(np.int8) for x in chunks(len(first))]
+        return np.concatenate(parts)
 
     def continue_from(self, earlier: Self) -> bool:
         """Only if the earlier targets were much like these, whose scaling then stays."""

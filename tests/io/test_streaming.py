@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
+from sklearn.pipeline import make_pipeline
 from skorch.callbacks import Callback
 
 import skjet
@@ -197,3 +198,55 @@ def test_memory_does_not_follow_the_number_of_jets(sample, tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 200 * 36_000  # one jet's features take 670 bytes
+
+
+class StopAtOnce(Callback):
+    def on_batch_end(self, *args, **kwargs):
+        raise net.StopTraining
+
+
+@pytest.fixture(scope="module")
+def many_tiny_jets(tmp_path_factory):
+    path, n = tmp_path_factory.mktemp("many") / "jets.parquet", 600_000
+    rng, ones = np.random.default_rng(0), np.ones(n, "f4")
+    particles = ak.unflatten(ak.zip({"px": 50 * ones, "py": ones, "pz": ones}), np.ones(n, int))
+    columns = {"label": rng.integers(10, size=n), "w": rng.random(n, "f4"), "ev": np.arange(n) // 2}
+    ak.to_parquet(ak.Array({"constituents": particles, **columns}), path, row_group_size=20_000)
+    return path
+
+
+@pytest.mark.parametrize("case", ["names", "weighted and reversed", "events", "regression"])
+def test_a_fit_keeps_under_16_bytes_a_jet(many_tiny_jets, case):
+    options = {
+        "weighted and reversed": {"weight": "w"},
+        "events": {"fields": {"event_index": "ev"}},
+    }
+    X, y = open_jets(many_tiny_jets, buffer_size=8192, **options.get(case, {}))
+    y = {"names": np.array(JETCLASS_CLASSES)[y], "regression": y * 1.0}.get(case, y)
+    kind = skjet.PFNRegressor if case == "regression" else skjet.PFNClassifier
+    network = kind((4,), head=4, batch_size=256, optimizer="adamw", callbacks=[StopAtOnce()])
+    tagger, peaks = make_pipeline(skjet.JetConstituentFeaturizer(["log_pt"]), network), []
+    for size in (100, 300_000, 600_000):  # the first fit imports and compiles
+        rows = np.arange(size)[::-1] if "reversed" in case else slice(size)
+        jets, labels = X[rows], y[rows]
+        if size > 100:
+            tracemalloc.start()
+        tagger.fit(jets, labels)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 16 * 300_000
+
+
+def test_a_prediction_keeps_under_16_bytes_a_jet(many_tiny_jets, monkeypatch):
+    X, y = open_jets(many_tiny_jets, buffer_size=8192)
+    tagger, peaks = make_tagger("pfn").fit(X[:200], y[:200]), []
+    # What grows with the jets is around the network, which would only take time here.
+    monkeypatch.setattr(
+        net.TaggerNet, "_evaluate_window", lambda _, __, jets: np.zeros((len(jets), 10), "f4")
+    )
+    for size in (100_000, 300_000):
+        tracemalloc.start()
+        scores = tagger.predict_proba(X[:size])
+        peaks.append(tracemalloc.get_traced_memory()[1] - scores.nbytes)
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 16 * 200_000
