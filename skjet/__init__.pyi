@@ -26,6 +26,7 @@ from .classifiers import EGNNClassifier as EGNNClassifier
 from .classifiers import GN2Classifier as GN2Classifier
 from .classifiers import JEDINetClassifier as JEDINetClassifier
 from .classifiers import LGATrSlimClassifier as LGATrSlimClassifier
+from .classifiers import LGNClassifier as LGNClassifier
 from .classifiers import LorentzNetClassifier as LorentzNetClassifier
 from .classifiers import LundNetClassifier as LundNetClassifier
 from .classifiers import ModuleClassifier as ModuleClassifier
@@ -57,6 +58,7 @@ from .regressors import EGNNRegressor as EGNNRegressor
 from .regressors import GN2Regressor as GN2Regressor
 from .regressors import JEDINetRegressor as JEDINetRegressor
 from .regressors import LGATrSlimRegressor as LGATrSlimRegressor
+from .regressors import LGNRegressor as LGNRegressor
 from .regressors import LorentzNetRegressor as LorentzNetRegressor
 from .regressors import LundNetRegressor as LundNetRegressor
 from .regressors import ModuleRegressor as ModuleRegressor

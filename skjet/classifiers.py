@@ -6,6 +6,7 @@ from skjet._taggers.deep_sets import EFNClassifier, PFNClassifier
 from skjet._taggers.equivariant import EGNNClassifier, LGATrSlimClassifier, LorentzNetClassifier
 from skjet._taggers.gn2 import GN2Classifier
 from skjet._taggers.jedinet import JEDINetClassifier
+from skjet._taggers.lgn import LGNClassifier
 from skjet._taggers.lundnet import LundNetClassifier
 from skjet._taggers.module import ModuleClassifier
 from skjet._taggers.part import ParTClassifier
@@ -22,6 +23,7 @@ __all__ = [
     "GN2Classifier",
     "JEDINetClassifier",
     "LGATrSlimClassifier",
+    "LGNClassifier",
     "LorentzNetClassifier",
     "LundNetClassifier",
     "ModuleClassifier",

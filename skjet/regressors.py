@@ -6,6 +6,7 @@ from skjet._taggers.deep_sets import EFNRegressor, PFNRegressor
 from skjet._taggers.equivariant import EGNNRegressor, LGATrSlimRegressor, LorentzNetRegressor
 from skjet._taggers.gn2 import GN2Regressor
 from skjet._taggers.jedinet import JEDINetRegressor
+from skjet._taggers.lgn import LGNRegressor
 from skjet._taggers.lundnet import LundNetRegressor
 from skjet._taggers.module import ModuleRegressor
 from skjet._taggers.part import ParTRegressor
@@ -22,6 +23,7 @@ __all__ = [
     "GN2Regressor",
     "JEDINetRegressor",
     "LGATrSlimRegressor",
+    "LGNRegressor",
     "LorentzNetRegressor",
     "LundNetRegressor",
     "ModuleRegressor",

@@ -59,6 +59,7 @@ TAGGERS = {
         PAIRS,
         ("net", skjet.ParticleNeXtClassifier((2, 4), 16, 1, message_width=16, head=16)),
     ],
+    "lgn": [FEATURES, ("net", skjet.LGNClassifier((2, 2), batch_size=32))],
     "part": [FEATURES, PAIRS, ("net", skjet.ParTClassifier(16, 2, 2, (8, 8)))],
     "part_plain": [FEATURES, ("net", skjet.ParTClassifier(16, 1, 2, None, class_depth=1))],
     "part_swiglu": [

@@ -9,6 +9,7 @@ from skjet.nn.deep_sets import EnergyFlow, ParticleFlow
 from skjet.nn.gn2 import GN2
 from skjet.nn.jedinet import JEDINet
 from skjet.nn.lgatr_slim import LGATrSlim
+from skjet.nn.lgn import LGN
 from skjet.nn.lorentznet import EGNN, LorentzNet
 from skjet.nn.padded import PaddedPacking
 from skjet.nn.part import ParticleTransformer
@@ -29,6 +30,7 @@ BACKBONES = {
     "pct": lambda n: PointCloudTransformer(n, 3, [8, 8], 1, 16),
     "abcnet": lambda n: ABCNet(n, 2, 3, [1, 2], [4, 4], 16),
     "particlenext": lambda n: ParticleNeXt(n, 4, 16, 1, Messages(16, (2, 4), 8), 2),
+    "lgn": lambda n: LGN(n, [2, 2], True),
     "part": lambda n: ParticleTransformer(n, [16], PairEmbedding(4, [32, 2]), 2, 1, 2, 0.0),
     "part_plain": lambda n: ParticleTransformer(n, [16], None, 1, 1, 2, 0.0),
     "pfn": lambda n: ParticleFlow(n, [8, 16]),

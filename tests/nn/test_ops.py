@@ -16,7 +16,7 @@ from skjet.nn.ops.cpu import attention, dense, matmul, tiled
 from skjet.nn.ops.gpu import pairs as gpu_pairs
 from skjet.nn.ops.gpu import stack_passes
 from skjet.nn.ops.gpu.launch import has_tensor_cores
-from skjet.nn.ops.reference import lorentz, scales
+from skjet.nn.ops.reference import bells, lorentz, scales
 from skjet.nn.ops.registry import IMPLEMENTATIONS
 from skjet.nn.padded import PaddedPacking
 from skjet.physics import P4
@@ -274,6 +274,12 @@ def pool_scales(jets, width, heads, training):
     return scales.pool_scales(messages, present, torch.sigmoid, each)[jets.present]
 
 
+def bell_sums(jets):
+    filters = jets.tensor(3).exp(), jets.tensor(2, 3), jets.tensor(2)
+    sums = bells.bell_sums(jets.particles(2, 5), jets.particles(4), jets.packing, *filters)
+    return sums[jets.present]
+
+
 def lorentz_heads(jets):
     return lorentz.lorentz_heads(jets.particles(4, 18), jets.particles(30), 2)[jets.present]
 
@@ -391,6 +397,7 @@ CASES = {
         edge_layer, {"width": 16, "n_features": 8}, {"width": 16, "n_features": 0}
     ),
     "pool_scales": in_both_modes(pool_scales, {"width": 16, "heads": 8}),
+    "bell_sums": variants(bell_sums, {}),
     "lorentz_heads": variants(lorentz_heads, {}),
     "lorentz_norm": variants(lorentz_norm, {}),
     "lorentz_join_heads": variants(lorentz_join_heads, {}),

@@ -12,6 +12,7 @@ from tests.helpers import truncated
 EQUIVARIANT = {
     "lorentznet": lambda **params: skjet.LorentzNetClassifier(16, 3, step=1.0, **params),
     "pelican": lambda **params: skjet.PELICANClassifier(12, 8, 2, **params),
+    "lgn": lambda **params: skjet.LGNClassifier((2, 2, 2), batch_size=32, **params),
     "lgatr_slim": lambda **params: skjet.LGATrSlimClassifier(8, 16, 3, 2, **params),
 }
 
