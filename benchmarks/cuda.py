@@ -64,7 +64,7 @@ def print_table(tests, parts, models):
                 print_row(model, title, *cells, ratio, targets[model == "L-GATr-slim"])
         seconds = [f"{x['warm_up']:.0f}" if x else "–" for x in (ours, training)]
         print_row(model, "warming up, s", *seconds, "", "")
-        for key in ("step", "training_profile", "inference_profile"):
+        for key in ("step", "augmentation", "training_profile", "inference_profile"):
             _note(model, key.replace("_", " "), ours.get(key, "–"))
         log = parts[model, "skjet"].log.read_text(errors="replace")
         for warning in dict.fromkeys(re.findall(r"RuntimeWarning: (.{,300})", log)):

@@ -64,6 +64,7 @@ class TimeEpochs(Callback):
         self.speed_ = max(self.speed_, len(dataset_train) / seconds)
         if len(net.history) > _TIMED_EPOCHS:
             measurement.report(training=self.speed_, step=_describe_step(net))
+            measurement.report(augmentation=_describe_augmentation(dataset_train))
             measurement.report_memory(self.peak_)
             self.predict()
             batches = list(islice(net.get_iterator(dataset_train, True), _PROFILED_STEPS))
@@ -77,6 +78,11 @@ def _describe_step(net):
         return "plain"
     replays = f"{step.n_replays} of {net.steps_done} steps replayed from {step.n_recorded} graphs"
     return f"{'compiled' if step.compiles else 'not compiled'}, {replays}"
+
+
+def _describe_augmentation(dataset):
+    augmenter = dataset.examples.inputs.augmenter
+    return ", ".join(x._name for x in augmenter.augmentations) if augmenter else "none"
 
 
 def skjet(measurement):

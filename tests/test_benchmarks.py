@@ -55,6 +55,7 @@ def test_a_rehearsal_without_readers_of_files_fills_the_table(tmp_path, monkeypa
     assert float(rows["training, jets/s"][2]) > 1
     assert rows["inference, jets/s"][1:3] == ["–", "–"]
     assert "%" in rows["training profile"][0]
+    assert rows["augmentation"][0] == "Rotation, Reflection"
     assert rows["FAILED: peer_inference"][0] == "exit 1: lost"
 
 
