@@ -6,7 +6,6 @@ from torch.nn import functional as F
 
 from skjet.nn import ops
 from skjet.nn.ops.reference.dense import check_activation
-from skjet.nn.packing import is_traced
 
 _MOMENTUM = 0.1
 
@@ -83,11 +82,7 @@ class BatchNorm(nn.Module):
     def track(self, mean: Tensor, unbiased_variance: Tensor) -> None:
         """Take a batch into the running statistics."""
         count = self.num_batches_tracked.add_(1)
-        momentum: Tensor | float
-        if mean.is_cpu and not is_traced(mean):  # reading the count costs less than three steps
-            momentum = max(1 / int(count), _MOMENTUM)
-        else:
-            momentum = count.to(mean.dtype).reciprocal().clamp(min=_MOMENTUM)
+        momentum = count.to(mean.dtype).reciprocal().clamp(min=_MOMENTUM)
         self.running_mean.lerp_(mean, momentum)
         self.running_var.lerp_(unbiased_variance, momentum)
 

@@ -46,9 +46,8 @@ def _slot(layer: Any, first_row: int, width: int) -> Tile:
 def _next_slot(layer: Any, rows: Any, tile: int, width: int) -> tuple[int, int]:
     """The address and the size of what the next tile keeps there."""
     n_rows = rows.per_tile * rows.k
-    return _slot(layer, (tile + 1) * n_rows, width)[0], n_rows * min(
-        padded(width), layer.slot_width
-    )
+    size = n_rows * min(padded(width), layer.slot_width)
+    return _slot(layer, (tile + 1) * n_rows, width)[0], size
 
 
 @inlined
@@ -72,16 +71,13 @@ def _gather(rows: Any, neighbors: Any, width: int, first: int, end: int, z: Tile
             own, at = read(ends + item * step + c, width - c), z[0] + (item - first) * k * z[1] + c
             for edge in range(item * k, (item + 1) * k):
                 j = neighbors[np.uintp(edge)]
-                write(
-                    at, own + read(ends + j * step + width + c, width - c) if j < n_items else own
-                )
+                other = ends + j * step + width + c
+                write(at, own + read(other, width - c) if j < n_items else own)
                 at += z[1]
     n = rows.n_features
     if n:
-        features, shape = (
-            (rows.features + first * k * n, n, 1),
-            ((end - first) * k, padded(width), n),
-        )
+        features = rows.features + first * k * n, n, 1
+        shape = (end - first) * k, padded(width), n
         tile_product(features, (rows.weight, 0, padded(n)), z, shape, 1, 0, NOTHING)
 
 
@@ -196,25 +192,10 @@ def backward(thread: int, threads: int, arguments: Any) -> None:
             times_weight(grad, panels, earlier, shape, layer.half, spare, ahead)
             through_activation(before, z, n_rows, earlier, slopes, sums)
             continue
-        _scatter(
-            rows,
-            neighbors,
-            layer.width,
-            tile,
-            grad,
-            own,
-            for_ends,
-            _next_slot(layers[min(1, last)], rows, tile, 0)[0],
-        )
+        coming = _next_slot(layers[min(1, last)], rows, tile, 0)[0]
+        _scatter(rows, neighbors, layer.width, tile, grad, own, for_ends, coming)
         n = rows.n_features
         if is_own and n > 0:  # as its transpose, whose rows fill the vectors
-            features = rows.features + first * k * n, 1, n
-            tile_product(
-                features,
-                (grad[0], grad[1], 1),
-                (for_weight, layer.width),
-                (n, layer.width, n_rows),
-                1,
-                0,
-                NOTHING,
-            )
+            left, right = (rows.features + first * k * n, 1, n), (grad[0], grad[1], 1)
+            target = for_weight, layer.width
+            tile_product(left, right, target, (n, layer.width, n_rows), 1, 0, NOTHING)

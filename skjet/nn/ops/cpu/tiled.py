@@ -84,7 +84,7 @@ def run(
     if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs):
         return _Learning.apply(stack, neighbors, *inputs)
     keeps = any(norm.training for norm in stack.norms)
-    with closing(_Passes(stack, neighbors, *inputs[:3], keeps=keeps)) as passes:
+    with closing(_Passes(stack, neighbors, keeps, *inputs[:3])) as passes:
         return passes.forward()
 
 
@@ -99,10 +99,10 @@ class _Passes:
         self,
         stack: Stack,
         neighbors: Tensor | None,
+        keeps: bool,
         ends: Any,
         features: Any,
         weight: Any,
-        keeps: bool,
     ) -> None:
         from skjet.nn.ops.cpu.native import HAS_BFLOAT16, LANES
 
@@ -226,7 +226,7 @@ class _Learning(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, stack: Stack, neighbors: Tensor | None, *inputs: Any) -> Tensor:
         ctx.save_for_backward(neighbors, *inputs)
-        ctx.passes = _Passes(stack, neighbors, *inputs[:3], keeps=True)
+        ctx.passes = _Passes(stack, neighbors, True, *inputs[:3])
         return ctx.passes.forward()
 
     @staticmethod
