@@ -71,7 +71,7 @@ def peer(X, y, batch_size, compiled, clock):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.particlenext", description=__doc__)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--peer-batches", type=int, nargs="+", default=[4, 8, 32])
+    parser.add_argument("--peer-batches", type=int, nargs="+", default=[1, 2, 4, 16])
     parser.add_argument("--compiled", action="store_true", help="compile the peer; takes minutes")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     args = parser.parse_args()

@@ -70,9 +70,9 @@ class ParticleNeXtClassifier(_ParticleNeXt, NetworkClassifier):
     """ParticleNeXt (H. Qu, ML4Jets 2021), to follow the featurizer and the pair encoder.
 
     The default is weaver-core's network (551k parameters), and gives its outputs with its weights.
-    In training, the statistics of its batch norms leave out weaver-core's padding. No recipe could
-    be confirmed, so ParticleNet's was chosen, with batches of 128. The training parameters are
-    described in :class:`skjet.NetworkEstimator`.
+    In training, its batch norms see no padding; in a small jet, they count a particle's edge to
+    itself for each missing neighbour. No recipe could be confirmed, so ParticleNet's was chosen,
+    with batches of 128. The training parameters are described in :class:`skjet.NetworkEstimator`.
 
     Parameters
     ----------

@@ -35,7 +35,8 @@ def _as_rows(x: Tensor) -> Tensor:
 class _Layer(nn.Module):
     def __init__(self, irreps: Sequence[Irrep], before: int, after: int) -> None:
         super().__init__()
-        self.log_widths = nn.Parameter(torch.linspace(*map(math.log, _FIRST_WIDTHS), _BELLS))
+        narrowest, widest = map(math.log, _FIRST_WIDTHS)
+        self.log_widths = nn.Parameter(torch.linspace(narrowest, widest, _BELLS))
         self.filters = nn.Linear(_BELLS, before)
         self.square, self.message = Product(irreps), Product([VECTOR], irreps)
         once = dict.fromkeys(irreps, 1)

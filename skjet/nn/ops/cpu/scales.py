@@ -40,7 +40,8 @@ def pool_scales(
         return None
     edges = present.contiguous(), np.array([scale.size for scale in scales])
     messages, sums, firsts, seconds = _Moments.apply(messages.contiguous(), *edges)
-    gates, affine = gate_of(sums).float().contiguous(), []
+    gates = gate_of(sums).float().contiguous()
+    affine: list[Tensor] = []
     if any(scale.norm.training for scale in scales):
         firsts = (firsts * gates[:, None]).sum(0)
         seconds = (seconds * gates.square()[:, None]).sum(0)
