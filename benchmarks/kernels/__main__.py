@@ -106,12 +106,12 @@ def print_counts(names, details):
 
 def print_host_times(eager_ms):
     print(f"\nThe host's ms for a step of a default fit, against a target of {HOST_MS_TARGET}.\n")
-    print("| Network | Replayed steps | Replayed | Mean with eager steps | Target |")
-    print("|---|--:|--:|--:|---|")
+    print("| Network | Steps replayed | Host ms, at least | Target | With the GPU's arithmetic |")
+    print("|---|--:|--:|---|--:|")
     for name, eager in eager_ms.items():
-        ms, share = replayed_step(name)
-        mean = ms + (1 - share) * eager
-        print(f"| {name} | {share:.0%} | {ms:.1f} | {mean:.1f} | {verdict(mean, HOST_MS_TARGET)} |")
+        *times, share = replayed_step(name)
+        ms, whole = (x + (1 - share) * eager for x in times)
+        print(f"| {name} | {share:.0%} | {ms:.1f} | {verdict(ms, HOST_MS_TARGET)} | {whole:.1f} |")
 
 
 def variants(names, capability):

@@ -37,8 +37,7 @@ class _JetRows(Inputs):
     ) -> tuple[JetBatch, dict[str, Tensor]]:
         particles = self._particles(rows, device)
         for name, (counts, left) in (kept or {}).items():
-            there, fields = send(left, device), particles[name][1]
-            particles[name] = counts, {n: x.index_select(0, there) for n, x in fields.items()}
+            particles[name] = counts, _gather(particles[name][1], send(left, device))
         collections = {
             name: CollectionBatch(
                 Packing.from_counts(torch.from_numpy(n), device, compiled), fields
@@ -100,8 +99,7 @@ class JetInputs(_JetRows):
             starts = collection.offsets[rows]
             index = ranges(starts, counts := collection.offsets[rows + 1] - starts)
             if self.resident:
-                there = send(index, device)
-                fields = {n: x.index_select(0, there) for n, x in self.resident[name].items()}
+                fields = _gather(self.resident[name], send(index, device))
             else:
                 fields = {n: send(x.take(index, 0), device) for n, x in collection.fields.items()}
             result[name] = counts, fields
@@ -156,6 +154,10 @@ class _JoinedCollection:
             values = np.frombuffer(joined, like.dtype).reshape(counts.sum(), *like.shape[1:])
             fields[name] = send(values, device)
         return counts, fields
+
+
+def _gather(fields: dict[str, Tensor], rows: Tensor) -> dict[str, Tensor]:
+    return {name: x.index_select(0, rows) for name, x in fields.items()}
 
 
 def _joined_per_jet(parts: Sequence[JetInputs]) -> dict[str, np.ndarray]:

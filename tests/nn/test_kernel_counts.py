@@ -49,8 +49,7 @@ assert "spilled" in kernels.print_resources([], [90], False)[0]
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=root, check=True)
 
 
-def test_the_hosts_time_is_that_of_steps_that_are_replayed(monkeypatch):
-    monkeypatch.setattr(host, "N_JETS", 128)
-    ms, share = host.replayed_step("L-GATr-slim", steps_in_epoch=12)
+def test_the_hosts_time_is_that_of_steps_that_are_replayed():
+    ms, _, share = host.replayed_step("L-GATr-slim", 128, steps_in_epoch=12)
     assert ms > 0
     assert 0.5 < share < 1
