@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from skjet._estimators.task_results import check_lined_up
 from skjet._utils.chain import network_of, transformed
 
 
@@ -17,12 +16,10 @@ def predict_tasks(estimator: Any, X: Any) -> dict[str, Bunch]:
     -------
     results : dict
         By the task's name, a Bunch of what :mod:`skjet.tasks` lists for it. Results for particles
-        are jagged arrays in the order of ``X``, with None for those that were cut away.
+        are jagged arrays in the order of ``X``, with None for padding and those cut away.
     """
     check_is_fitted(estimator)
-    results = (network := network_of(estimator)).predict_tasks(transformed(estimator, X))
-    check_lined_up(network.tasks_, results, X)
-    return results
+    return network_of(estimator).predict_tasks(transformed(estimator, X))
 
 
 def predict_quantiles(estimator: Any, X: Any) -> np.ndarray:

@@ -64,7 +64,7 @@ class JetNetwork(NetworkEstimator):
         """The results of each of ``tasks``, by name; :mod:`skjet.tasks` says what they are.
 
         Those of particles are jagged arrays in the order of the jets before any transformer, with
-        None for particles that were cut away. For a pipeline or a search, call
+        None for padding and for particles that were cut away. For a pipeline or a search, call
         :func:`skjet.predict_tasks`.
         """
         check_is_fitted(self)
@@ -80,10 +80,8 @@ class JetNetwork(NetworkEstimator):
                     task_results.add_input_places(inputs, jets, task.collection)
             return inputs
 
-        inputs = _rows(self._convert(X), read, [])
-        results = task_results.collect(self.tasks_, self._ready_net().outputs(inputs))
-        task_results.check_lined_up(self.tasks_, results, X)
-        return results
+        jets = X if isinstance(X, FileBackedJets) else flatten_jets(X, keep_places=True)
+        return task_results.collect(self.tasks_, self._ready_net().outputs(_rows(jets, read, [])))
 
     def _convert(self, X: Any) -> Jets:
         return X if isinstance(X, FileBackedJets) else flatten_jets(X)

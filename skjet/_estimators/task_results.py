@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skjet._jets import FlatJets
-from skjet._jets.flat import offsets_from, ranges
-from skjet._jets.schema import INPUT_POSITION, input_count_field
+from skjet._jets.flat import offsets_from
+from skjet._jets.padding import given_places
 from skjet._training.data import Batch
 from skjet._training.jet_inputs import ASIDE, JetInputs
 from skjet.tasks import JetTask, ParticleTask, Task
@@ -18,13 +18,9 @@ from skjet.tasks import JetTask, ParticleTask, Task
 
 def add_input_places(inputs: JetInputs, jets: FlatJets, collection: str) -> None:
     """Where each particle was before any transformer, and how many there were."""
-    particles, count = jets.collections[collection], input_count_field(collection)
-    position = particles.fields.get(INPUT_POSITION)
-    if position is None:
-        position = ranges(np.zeros(len(jets), np.int64), particles.counts)
+    position, counts = given_places(jets, collection)
     inputs.collections[collection].fields[f"{ASIDE}{collection}.position"] = position
-    counts = jets.jet_column(count) if particles.schema.truncated else particles.counts
-    inputs.per_jet[f"{ASIDE}{collection}.count"] = counts.astype(np.int64)
+    inputs.per_jet[f"{ASIDE}{collection}.count"] = counts
 
 
 def collect(
@@ -50,21 +46,6 @@ def collect(
         if hasattr(task, "classes_"):
             results[name].classes = task.classes_
     return results
-
-
-def check_lined_up(tasks: Mapping[str, Task], results: Mapping[str, Bunch], X: Any) -> None:
-    """Conversion drops padding without a trace, which would shift the results against ``X``."""
-    for name, task in tasks.items():
-        if not (isinstance(task, ParticleTask) and isinstance(X, ak.Array)):
-            continue
-        given = X[task.collection] if task.collection in X.fields else X
-        if given.ndim != 2 or INPUT_POSITION in given.fields:
-            continue
-        if ak.any(shifted := ak.num(given) != ak.num(next(iter(results[name].values())))):
-            raise ValueError(
-                f"Jet {ak.argmax(shifted)} has particles that count as padding, so the results of "
-                f"{name!r} would not line up with its own. Drop them first: X = skjet.as_jets(X)."
-            )
 
 
 def _finish(task: Task, decoded: dict[str, np.ndarray], batch: Batch) -> dict[str, Any]:

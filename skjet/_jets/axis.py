@@ -12,6 +12,7 @@ import numpy as np
 from skjet._jets.fields import KINEMATIC, canonical_name, field_names, missing_momentum_fields
 from skjet._jets.flat import COLLECTION, BadJetsError, FlatJets
 from skjet._jets.momenta import to_cartesian
+from skjet._jets.schema import INPUT_POSITION, input_length_field
 from skjet.physics import P4
 
 _JET_FIELD = re.compile(r"(?:(jet|fjet|fatjet)[_.]?)?(.+)", re.IGNORECASE)
@@ -157,9 +158,10 @@ def summed_axis(jets: FlatJets) -> np.ndarray:
 
 def describe_fields(jets: FlatJets) -> dict[str, Any]:
     """The fields that jets come with. An export takes the same as the fit saw."""
-    per_jet = [name for name in _with_records_opened(jets).per_jet if name != UNTRUNCATED]
-    others = {name: list(x.fields) for name, x in jets.collections.items() if name != COLLECTION}
-    return {"particles": list(jets.particles), "jets": per_jet, "other_collections": others}
+    own = {UNTRUNCATED, INPUT_POSITION, *map(input_length_field, jets.collections)}
+    per_jet = [name for name in _with_records_opened(jets).per_jet if name not in own]
+    others = {key: [n for n in x.fields if n not in own] for key, x in jets.collections.items()}
+    return {"particles": others.pop(COLLECTION), "jets": per_jet, "other_collections": others}
 
 
 @lru_cache(4096)

@@ -7,6 +7,8 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from skjet._jets.flat import offsets_from
+
 
 def to_awkward(X: Any, columns: Sequence[str] | None) -> ak.Array:
     array = _without_unions(_convert(X))
@@ -131,24 +133,30 @@ def _from_list(jets: Sequence[Any]) -> ak.Array:
             joined = _concatenate([layout.array[layout.at : layout.at + 1] for layout in layouts])
         return ak.Array(joined, attrs=jets[0].attrs)
     if jets and all(isinstance(jet, ak.Array | np.ndarray) for jet in jets):
-        layouts = [_convert(jet).layout for jet in jets]
-        counts = [len(layout) for layout in layouts]
-        return ak.unflatten(_concatenate(layouts), counts, attrs=getattr(jets[0], "attrs", None))
+        layouts = [(jet if type(jet) is ak.Array else _convert(jet)).layout for jet in jets]
+        offsets = ak.index.Index64(offsets_from(np.array([layout.length for layout in layouts])))
+        lists = ak.contents.ListOffsetArray(offsets, _concatenate(layouts))
+        return ak.Array(lists, attrs=getattr(jets[0], "attrs", None))
     return ak.from_iter(jets)
 
 
 def _concatenate(layouts: list[ak.contents.Content]) -> ak.contents.Content:
-    first = layouts[0]
-    if all(layout.is_numpy for layout in layouts):
+    first, kinds = layouts[0], set(map(type, layouts))
+    if kinds == {ak.contents.NumpyArray}:
         data = np.concatenate([layout.data for layout in layouts])
         return ak.contents.NumpyArray(data, parameters=_shared_parameters(layouts))
-    if not all(layout.fields == first.fields for layout in layouts):
-        if any(set(layout.fields) != set(first.fields) for layout in layouts):
+    names = first.fields
+    if any(layout.fields != names for layout in layouts):
+        if any(set(layout.fields) != set(names) for layout in layouts):
             raise ValueError("The jets in the list have different fields. Give all the same ones.")
-    elif all(layout.is_record for layout in layouts):
-        contents = [_concatenate([jet.content(name) for jet in layouts]) for name in first.fields]
-        shared = _shared_parameters(layouts)
-        return ak.contents.RecordArray(contents, first.fields, parameters=shared)
+    elif kinds == {ak.contents.RecordArray}:
+        columns = zip(*[layout.contents for layout in layouts], strict=True)
+        contents, total = [_concatenate(list(x)) for x in columns], sum(x.length for x in layouts)
+        if any(content.length != total for content in contents):  # they may outlast their record
+            contents = [_concatenate([jet.content(name) for jet in layouts]) for name in names]
+        return ak.contents.RecordArray(
+            contents, names, total, parameters=_shared_parameters(layouts)
+        )
     return ak.concatenate(layouts, highlevel=False)
 
 

@@ -17,6 +17,7 @@ from skjet._jets.layouts.layout import Layout, Reader, Units
 from skjet._jets.layouts.memory import ArrayTable
 from skjet._jets.layouts.refine import choose_fields
 from skjet._jets.layouts.request import Request
+from skjet._jets.padding import Places, drop_without_trace
 from skjet._jets.schema import PARAMETER
 from skjet._jets.stream import FileBackedJets
 from skjet._jets.validation import validate
@@ -72,9 +73,16 @@ def as_jets(
 
 
 def flatten_jets(
-    X: Any, columns: Sequence[str] | None = None, request: Request = _AS_THEY_ARE
+    X: Any,
+    columns: Sequence[str] | None = None,
+    request: Request = _AS_THEY_ARE,
+    *,
+    keep_places: bool = False,
 ) -> FlatJets:
-    """Validate jets as :func:`as_jets` does, and return their flat buffers."""
+    """Validate jets as :func:`as_jets` does, and return their flat buffers.
+
+    With ``keep_places``, particles that follow padding remember where in ``X`` they were.
+    """
     if isinstance(X, FlatJets):
         return X
     if isinstance(X, FileBackedJets):
@@ -99,12 +107,14 @@ def flatten_jets(
         )
     layout = _with_nested_collections(table, layout)
     layout, untouched = _with_all_fields(table, layout)
-    jets = layout.read(Reader(table, range(len(array))))
+    places = Places()
+    drop = places if keep_places else drop_without_trace
+    jets = layout.read(Reader(table, range(len(array))), drop=drop)
     jets = FlatJets(jets.collections, untouched | jets.per_jet, attachments_of(array))
-    return validate(jets, layout.sources)
+    return places.noted_in(validate(jets, layout.sources, drop))
 
 
-def open_collection(jets: FlatJets, name: str) -> FlatJets:
+def open_collection(jets: FlatJets, name: str, *, keep_places: bool = False) -> FlatJets:
     """The jets with this among their collections, if so far it has only ridden along."""
     if name in jets.collections:
         return jets
@@ -117,10 +127,11 @@ def open_collection(jets: FlatJets, name: str) -> FlatJets:
     per_jet = dict(jets.per_jet)
     table = ArrayTable(ak.contents.RecordArray([per_jet.pop(name)], [name]))
     layout = _with_collections(table, Layout(generic.NAME, {}), [name])
-    collection = layout.collection(Reader(table, range(len(jets))), name, layout.sources[name])
-    return validate(
-        replace(jets, per_jet=per_jet).with_collection(name, collection), layout.sources
-    )
+    places, read = Places(), Reader(table, range(len(jets)))
+    drop = places if keep_places else drop_without_trace
+    collection = layout.collection(read, name, layout.sources[name], drop)
+    jets = replace(jets, per_jet=per_jet).with_collection(name, collection)
+    return places.noted_in(validate(jets, layout.sources, drop))
 
 
 def _with_nested_collections(table: ArrayTable, layout: Layout) -> Layout:

@@ -12,8 +12,13 @@ from typing import Any, NamedTuple
 
 #: The key among the parameters of a collection's record type.
 PARAMETER = "skjet"
-#: The field in which a transformer that sorts leaves each particle's earlier place in its jet.
+#: The field with each particle's place in its jet before transformers sorted or unpadded it.
 INPUT_POSITION = "input_position"
+
+
+def input_length_field(collection: str) -> str:
+    """The per-jet field with the number of those places, padding included."""
+    return f"input_length_{collection}"
 
 
 def input_count_field(collection: str) -> str:

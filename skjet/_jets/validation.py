@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from skjet._jets.axis import has_direction
 from skjet._jets.fields import KINEMATIC, canonical_name, missing_momentum_fields
 from skjet._jets.flat import COLLECTION, BadJetsError, Collection, FlatJets
 from skjet._jets.momenta import to_cartesian
+from skjet._jets.padding import Drop, drop_without_trace
 from skjet._utils.limits import MAX_PARTICLES
 from skjet.physics import P4
 
@@ -28,7 +30,9 @@ _MARKERS = (-1, -10)  # NanoAOD's, as stored and in mm
 _MAX_PHI = 5 * np.pi  # room for any convention, and for a rotation on top of it
 
 
-def validate(jets: FlatJets, labels: Mapping[str, dict[str, str]]) -> FlatJets:
+def validate(
+    jets: FlatJets, labels: Mapping[str, dict[str, str]], drop: Drop = drop_without_trace
+) -> FlatJets:
     """Canonical jets from raw ones. ``labels`` has the user's names, by collection and field."""
     for name, collection in jets.collections.items():
         if name not in labels or collection.schema.given_vectors:
@@ -37,7 +41,8 @@ def validate(jets: FlatJets, labels: Mapping[str, dict[str, str]]) -> FlatJets:
         if has_momenta and name != COLLECTION and "px" not in collection.fields:
             # Beside jets without a direction, such as DeepJet's, angles make no momentum.
             has_momenta = has_direction(jets)
-        jets = jets.with_collection(name, _validated(collection, labels[name], has_momenta))
+        valid = _validated(collection, labels[name], has_momenta, partial(drop, name))
+        jets = jets.with_collection(name, valid)
     return jets
 
 
@@ -57,7 +62,9 @@ def without_bad_jets(
     raise last
 
 
-def _validated(collection: Collection, labels: dict[str, str], has_momenta: bool) -> Collection:
+def _validated(
+    collection: Collection, labels: dict[str, str], has_momenta: bool, drop: Callable
+) -> Collection:
     for name in collection.fields.keys() & KINEMATIC if has_momenta else ():
         values = collection.fields[name]
         if values.dtype.kind not in "iuf" or values.ndim != 1:
@@ -65,7 +72,7 @@ def _validated(collection: Collection, labels: dict[str, str], has_momenta: bool
                 f"{labels[name]!r} must hold one real number per particle, not {values.dtype} "
                 f"of shape {values.shape[1:]}. For events × jets × particles, flatten the events."
             )
-    collection = _drop_padding(collection, has_momenta)
+    collection = _drop_padding(collection, has_momenta, drop)
     if len(rows := np.flatnonzero((counts := collection.counts) > MAX_PARTICLES)):
         raise BadJetsError(
             f"Jet {rows[0]} has {counts[rows[0]]} particles; the limit is {MAX_PARTICLES}. "
@@ -95,7 +102,7 @@ def _check_no_markers(collection: Collection, labels: dict[str, str]) -> None:
         collection.reject(marked, f"{labels[names[0]]!r} has the marker −1", _NO_TRACK)
 
 
-def _drop_padding(collection: Collection, has_momenta: bool) -> Collection:
+def _drop_padding(collection: Collection, has_momenta: bool, drop: Callable) -> Collection:
     """Drop particles that are None or, if they have momenta, lack pT; other Nones become NaN."""
     particles = collection.fields
     padding = np.zeros(collection.offsets[-1], bool)
@@ -109,7 +116,7 @@ def _drop_padding(collection: Collection, has_momenta: bool) -> Collection:
     if telling and all(np.ma.isMaskedArray(values) for values in telling):
         padding |= np.logical_and.reduce([np.ma.getmaskarray(values) for values in telling])
     if padding.any():
-        collection = collection.keep_particles(~padding)
+        collection = drop(collection, ~padding)
     return replace(
         collection, fields={n: _unmask(values) for n, values in collection.fields.items()}
     )

@@ -11,6 +11,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 
 from skjet._jets import FlatJets, flatten_jets
+from skjet._jets.convert import open_collection
 from skjet._jets.flat import BadJetsError
 from skjet._jets.stream import FileBackedJets
 from skjet._utils.optional import import_optional
@@ -101,16 +102,20 @@ class OnnxTagger:
         names = [value.name for value in self.session_.get_outputs()]
 
         def run(jets: FlatJets) -> dict[str, dict[str, Any]]:
+            for key in {x["collection"] for x in described.values()} - {None}:
+                jets = open_collection(jets, key, keep_places=True)
             outputs = list(self._each_jet(names, jets))
             return {
-                name: _task_results.of_jets(name, described[name], task, outputs, self._shapes)
+                name: _task_results.of_jets(
+                    name, described[name], task, outputs, self._shapes, jets
+                )
                 for name, task in finishers.items()
             }
 
         if isinstance(X, FileBackedJets):
             parts = list(X._map(run))
         else:
-            jets = flatten_jets(X)
+            jets = flatten_jets(X, keep_places=True)
             parts = [(np.arange(len(jets)), run(jets))]
         return _task_results.joined(parts, described)
 

@@ -9,7 +9,8 @@ import torch
 from sklearn.utils import Bunch
 
 from skjet._estimators.task_results import in_places
-from skjet._jets.flat import offsets_from
+from skjet._jets.flat import FlatJets, offsets_from
+from skjet._jets.padding import given_places
 from skjet.export._outputs import output_name, position_name, rows_in_network_order
 from skjet.nn.packing import Packing
 from skjet.tasks import ClassificationTask, ParticleLabelTask, VertexTask
@@ -42,6 +43,7 @@ def of_jets(
     task: Any,
     outputs: list[dict[str, np.ndarray]],
     shapes: dict[str, list],
+    jets: FlatJets,
 ) -> dict[str, Any]:
     """``outputs`` has those of each jet, from a batch of its own."""
     collection, on_pairs = described["collection"], described["on_pairs"]
@@ -56,9 +58,12 @@ def of_jets(
     if not collection:
         return task.finish(decoded) if task else decoded
     slots = [rows_in_network_order(x, False)[1] for x in positions]
-    counts = np.array([x.shape[1] for x in positions], np.int64)
+    position, counts = given_places(jets, collection)
     kept = np.array([len(x) for x in slots], np.int64)
-    places = offsets_from(counts)[:-1].repeat(kept) + np.concatenate([kept[:0], *slots])
+    own = jets.collections[collection].offsets[:-1].repeat(kept) + np.concatenate(
+        [kept[:0], *slots]
+    )
+    places = offsets_from(counts)[:-1].repeat(kept) + position[own]
     if task:
         decoded = task.finish(decoded, Packing.from_counts(torch.from_numpy(kept)))
     return {key: in_places(values, places, counts) for key, values in decoded.items()}

@@ -47,7 +47,7 @@ class JetTransformer(PlainState, TransformerMixin, BaseEstimator, ABC):
         return result
 
     def _converted(self, X: Any) -> Jets:
-        return X if isinstance(X, FileBackedJets) else flatten_jets(X)
+        return X if isinstance(X, FileBackedJets) else flatten_jets(X, keep_places=True)
 
     def _fitted_copy(self, jets: Jets) -> Self:
         """A fit that fails must change nothing."""

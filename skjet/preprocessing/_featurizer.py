@@ -242,7 +242,7 @@ class JetConstituentFeaturizer(AxisTransformer):
     def _opened(self, jets: FlatJets) -> FlatJets:
         if self.configuration:
             check_variables(jets, self.collection, self.configuration)
-        return open_collection(jets, self.collection)
+        return open_collection(jets, self.collection, keep_places=True)
 
     def _transform(self, jets: FlatJets) -> FlatJets:
         jets = add_fields(

@@ -22,6 +22,7 @@ from skjet._jets.flat import (
     ranges,
 )
 from skjet._jets.order import hardest_first
+from skjet._jets.padding import input_lengths
 from skjet._jets.schema import INPUT_POSITION, input_count_field
 from skjet._utils.limits import MAX_PARTICLES
 from skjet._utils.threads import map_in_threads
@@ -201,6 +202,8 @@ def add_fields(
         *map_in_threads(fill, _chunks(jets, rule), n_threads), strict=True
     )
     per_jet, truncates = dict(jets.per_jet), rule.max_particles is not None
+    if INPUT_POSITION not in before.fields:
+        per_jet |= input_lengths(rule.collection, before)
     if truncates and not before.schema.truncated:
         per_jet[input_count_field(rule.collection)] = ak.to_layout(before.counts.astype(np.int16))
         if rule.collection == COLLECTION and sums[0] is not None:

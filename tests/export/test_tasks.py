@@ -80,11 +80,23 @@ def assert_same_results(found, expected):
             assert ak.almost_equal(found[name][key], values, rtol=1e-4, atol=1e-5), (name, key)
 
 
+def with_padding_first(particles):
+    zeros = np.zeros((len(particles), 1), "f4")
+    return ak.concatenate([ak.zip(dict.fromkeys(particles.fields, zeros)), particles], axis=1)
+
+
 def test_predict_tasks_equals_the_pipeline_s(tagger, exported, jets, tmp_path):
     expected = skjet.predict_tasks(tagger, jets)
     assert set(ak.drop_none(ak.flatten(expected["groups"].vertex)).tolist()) >= {-1, 0}
     bare = ak.zip({n: jets[n][["px", "py", "pz", "E"]] for n in ("constituents", "sv")}, 1)
     assert_same_results(exported[0].predict_tasks(bare), expected)
+    padded = ak.zip({n: with_padding_first(bare[n][:9]) for n in bare.fields}, 1)
+    lined_up = exported[0].predict_tasks(padded)
+    assert_same_results(lined_up, skjet.predict_tasks(tagger, padded))
+    for name in ("sign", "side"):
+        assert lined_up[name].label.tolist() == [
+            [None, *x] for x in expected[name].label[:9].tolist()
+        ]
     ak.to_parquet(bare, tmp_path / "jets.parquet", row_group_size=40)
     files = open_jets(tmp_path / "jets.parquet", other_collections={"sv": "sv"})[0]
     assert_same_results(exported[0].predict_tasks(files), expected)

@@ -361,3 +361,25 @@ def test_a_network_notices_a_featurizer_refitted_to_the_corrected_axis(jets):
     for X, cause in ((with_factor, "raw or corrected"), (without, "jet_rawFactor")):
         with pytest.raises(ValueError, match=cause):
             model.predict_proba(X)
+
+
+def test_candidates_slimmed_of_their_weights_must_add_up_without_them(jets, tmp_path):
+    columns = nano_columns(jets, False)
+    columns.pop("PFCands_puppiWeight", None)
+    assert_same_momenta(read_jets(write_root(tmp_path / "plain", columns, "Events"))[0], jets)
+    pt = columns["PFCands_pt"]
+    columns["PFCands_pt"] = pt / ak.where(pt < 5, 0.3, 1)  # as it was before the weights
+    path = write_root(tmp_path / "slimmed", columns, "Events")
+    with pytest.raises(ValueError, match=r"no 'PFCands_puppiWeight'.*do not add up"):
+        read_jets(path)
+    assert len(read_jets(path, fields={"puppiWeight": None})[0]) == len(jets)
+
+
+def test_the_real_pfnano_slimmed_of_its_weights():
+    tree = uproot.open(data_file("public/pfnano.root"))["Events"]
+    names = [
+        n for n in tree.keys(filter_name="/^(Fat)?Jet(PFCands)?_|PFCands_/") if "puppiW" not in n
+    ]
+    with pytest.raises(ValueError, match=r"do not add up.*add it with ones"):
+        from_events(events := tree.arrays(names), "FatJet")
+    assert len(from_events(events, "Jet")) == 64  # Run 2's, which are not PUPPI jets

@@ -9,8 +9,10 @@ import pytest
 import uproot
 import vector
 
+import skjet
 from skjet import as_jets, jet_variable
 from skjet.io import from_events, open_jets, read_jets
+from tests.classifiers.taggers import make_tagger
 from tests.helpers import data_file, flat
 from tests.io.writers import (
     COUNTS,
@@ -268,3 +270,19 @@ def test_a_vector_is_the_axis_in_memory_and_in_a_file(X, tmp_path):
     ak.to_parquet(jets := ak.Array({"part": X.constituents, "jet": jet}), tmp_path / "a")
     for found in (jets, read_jets(tmp_path / "a")[0]):
         np.testing.assert_allclose(jet_variable(found, "pt"), summed.pt, rtol=1e-6)
+
+
+@pytest.mark.parametrize("prefix", ["jet", "fatJet"])
+def test_an_axis_without_separators_is_read_as_in_memory(X, y, tmp_path, prefix):
+    p, total = X.constituents, ak.sum(X.constituents.px + 1j * X.constituents.py, axis=1)
+    axis = {"Pt": 1.1 * abs(total), "Eta": np.arcsinh(ak.sum(p.pz, axis=1) / abs(total))}
+    axis |= {"Phi": np.angle(total.to_numpy()) + 0.05, "RawFactor": np.full(len(X), 0.02)}
+    columns = {f"part_{name}": p[name] for name in ("px", "py", "pz", "E")}
+    jets = ak.Array(columns | {prefix + name: values for name, values in axis.items()})
+    ak.to_parquet(jets, path := tmp_path / "jets.parquet")
+    featurizer = skjet.JetConstituentFeaturizer()
+    expected = flat(featurizer.fit_transform(jets).constituents.features)
+    assert featurizer.axis_columns_ == 3
+    for options in ({}, {"inputs_of": make_tagger("pfn").fit(jets, y)}):
+        found = featurizer.fit_transform(read_jets(path, **options)[0])
+        np.testing.assert_allclose(flat(found.constituents.features), expected, atol=1e-5)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import awkward as ak
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
@@ -254,12 +255,24 @@ def test_an_expression_of_a_missing_value_is_missing(X, target, expected):
     np.testing.assert_array_equal(RegressionTask(target).read(jets), expected)
 
 
-def test_results_are_never_shifted_against_the_given_particles(X, y):
+def test_results_line_up_with_the_given_particles_and_their_padding(X, y):
     jets = ak.with_field(X, X.constituents.px > 0, ("constituents", "side"))
     tagger = make_tagger("pfn", tasks={"side": ParticleLabelTask("side")}).fit(jets, y)
-    nothing = ak.zip({name: X.constituents[name][:, :1] * 0 for name in X.constituents.fields})
-    padded = ak.Array({"constituents": ak.concatenate([nothing, X.constituents], axis=1)})
-    with pytest.raises(ValueError, match=r"not line up.*as_jets"):
-        skjet.predict_tasks(tagger, padded)
-    found, expected = (skjet.predict_tasks(tagger, x)["side"] for x in (skjet.as_jets(padded), X))
-    assert found.label.tolist() == expected.label.tolist()
+    particles = X.constituents[:5]
+    plain = skjet.predict_tasks(tagger, particles)["side"].label.tolist()
+    nothing = ak.zip({name: particles[name][:, :1] * 0 for name in particles.fields})
+    padded = ak.concatenate([nothing, particles, nothing], axis=1)
+    copies = ak.concatenate([particles[:, :1], particles, particles[:, :1]], axis=1)
+    columns = {name: padded[name].tolist() for name in padded.fields}
+    for given in (
+        padded,
+        padded.tolist(),
+        pd.DataFrame(columns),
+        ak.with_field(copies, padded.E > 0, "mask"),
+    ):
+        expected = [[None, *labels, None] for labels in plain]
+        assert skjet.predict_tasks(tagger, given)["side"].label.tolist() == expected
+        assert (
+            tagger[-1].predict_tasks(tagger[0].transform(given))["side"].label.tolist() == expected
+        )
+    assert skjet.predict_tasks(tagger, skjet.as_jets(padded))["side"].label.tolist() == plain

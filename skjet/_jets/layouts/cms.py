@@ -37,8 +37,7 @@ class Candidates:
     def of(cls, group: Group, request: Request) -> "Candidates":
         columns = _columns(group)
         lengths = {name: columns[name] for name in LENGTHS if name in columns}
-        left_out = {plain_spelling(name) for name, c in request.fields.items() if c is None}
-        return cls(lengths, None if PUPPI.lower() in left_out else columns.get(PUPPI.lower()))
+        return cls(lengths, None if is_left_out(request) else columns.get(PUPPI.lower()))
 
     def __call__(self, particles: Collection, jet_values: Callable[[Column], Any]) -> Collection:
         fields = dict(particles.fields)
@@ -82,6 +81,36 @@ class _TakenAsWeighted:
                 f"and mass by it. {self.cure}"
             )
         return particles
+
+
+@dataclass(frozen=True)
+class WithoutWeights:
+    """A :class:`Convention` for candidates that should have a PUPPI weight and have none."""
+
+    candidates: Candidates
+    #: The columns of the jets' η and φ, if they are stored.
+    direction: tuple[Column, Column] | None
+    #: The column that is not there.
+    lacking: str
+    in_memory: bool
+
+    def __call__(self, particles: Collection, jet_values: Callable[[Column], Any]) -> Collection:
+        angles = [ak.to_numpy(jet_values(column)) for column in self.direction or ()]
+        if particles.offsets[-1] and not (angles and puppi.point_along(particles, *angles)):
+            cure = "add it with ones" if self.in_memory else f"pass fields={{{PUPPI!r}: None}}"
+            why = (
+                "do not add up to their jets" if angles else "have no jet η and φ to check them by"
+            )
+            raise ValueError(
+                f"There is no {self.lacking!r}, and the candidates {why}, so these may be PUPPI "
+                f"jets. Keep that column when slimming. To take the candidates unweighted, {cure}."
+            )
+        return self.candidates(particles, jet_values)
+
+
+def is_left_out(request: Request) -> bool:
+    """Whether the user has asked for candidates without their PUPPI weights."""
+    return any(plain_spelling(n) == PUPPI.lower() and c is None for n, c in request.fields.items())
 
 
 def with_conventions(table: Table, layout: Layout, request: Request) -> Layout:

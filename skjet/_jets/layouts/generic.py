@@ -6,7 +6,7 @@ from functools import partial
 import awkward as ak
 import numpy as np
 
-from skjet._jets.axis import axis_quantity
+from skjet._jets.axis import axis_quantity, is_of_axis
 from skjet._jets.fields import (
     KINEMATIC,
     MASK,
@@ -17,6 +17,7 @@ from skjet._jets.fields import (
     is_broken_momentum,
     may_be_position,
     missing_momentum_fields,
+    plain_spelling,
 )
 from skjet._jets.flat import COLLECTION, RECORD_NAME
 from skjet._jets.layouts import cms
@@ -184,7 +185,8 @@ def _check_rows(table: Table, groups: dict[str, Columns], prefix: str | None) ->
     if max(named if prefix and named else depths.values()) > 2:
         return None
     if any(
-        (pt := table.find(f"{p}_pt", f"{p}_px")) and table.depth(pt) == 1 for p in _JET_PREFIXES
+        (pt := table.find(f"{p}_pt", f"{p}_px", f"{p}pt", f"{p}px")) and table.depth(pt) == 1
+        for p in _JET_PREFIXES
     ):
         return None
     message = (
@@ -219,7 +221,7 @@ def _rest_of_the_axis(table: Table, main: Group, mapped: set[str]) -> dict[str, 
     return {
         name: column
         for name, column in found.items()
-        if axis_quantity(name)[1] not in (None, *given) or name.lower() == "jet_rawfactor"
+        if axis_quantity(name)[1] not in (None, *given) or plain_spelling(name) == "jetrawfactor"
     }
 
 
@@ -228,7 +230,7 @@ def _jet_columns(table: Table, collection: str, depth: int) -> dict[str, Column]
     groups = {}
     parent = normalised(collection).rpartition("_")[0]
     for prefix in filter(None, dict.fromkeys([parent, *_JET_PREFIXES])):
-        columns = table.with_prefix(prefix).items()
+        columns = _of_jets(table, prefix).items()
         if group := {field: column for field, column in columns if table.depth(column) == depth}:
             groups[prefix] = group
     bare = [name for name in table.names if canonical_name(name) in KINEMATIC]
@@ -253,7 +255,25 @@ def _jet_columns(table: Table, collection: str, depth: int) -> dict[str, Column]
     ):
         names = canonical_particle_names(chosen)  # a record that the vector package may have saved
         chosen = {names[n] if names[n] in KINEMATIC else n: column for n, column in chosen.items()}
-    return {f"jet_{_usual_spelling(name)}": column for name, column in chosen.items()}
+    # As in memory, jetPt keeps its name, by which a model's features may know it.
+    return {
+        column if _is_joined(column, "jet") else f"jet_{_usual_spelling(name)}": column
+        for name, column in chosen.items()
+    }
+
+
+def _of_jets(table: Table, prefix: str) -> Columns:
+    """The columns with this prefix; of the axis, also those with no separator after it."""
+    columns = table.with_prefix(prefix)
+    have = {plain_spelling(canonical_name(field)) for field in columns}
+    joined = {name[len(prefix) :]: name for name in table.names if _is_joined(name, prefix)}
+    new = {f: c for f, c in joined.items() if plain_spelling(canonical_name(f)) not in have}
+    return columns | new
+
+
+def _is_joined(column: str, prefix: str) -> bool:
+    of_axis = axis_quantity(column)[0] == prefix and is_of_axis(column)
+    return of_axis and column[len(prefix)] not in "_."
 
 
 def _usual_spelling(name: str) -> str:

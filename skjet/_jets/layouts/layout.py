@@ -13,6 +13,7 @@ from skjet._jets.fields import KINEMATIC, MASK, canonical_name
 from skjet._jets.flat import COLLECTION, Collection, FlatJets
 from skjet._jets.layouts.request import LENGTH_UNITS, MOMENTUM_UNITS
 from skjet._jets.layouts.table import Table
+from skjet._jets.padding import Drop, drop_without_trace
 from skjet._jets.schema import Schema
 
 #: A column's name, or a picklable function of a :class:`Reader`.
@@ -179,15 +180,19 @@ class Layout:
         values = _scaled(self.jet_values(read, self.per_jet[name]), self.units.per_jet(name))
         return ak.to_packed(values, highlevel=False)
 
-    def read(self, read: Reader, wanted: Wanted | None = None) -> FlatJets:
+    def read(
+        self, read: Reader, wanted: Wanted | None = None, drop: Drop = drop_without_trace
+    ) -> FlatJets:
         """Jets in GeV and mm, not yet validated. By default they have all the fields."""
         wanted = self.sources if wanted is None else wanted
         return FlatJets(
-            {name: self.collection(read, name, fields) for name, fields in wanted.items()},
+            {name: self.collection(read, name, fields, drop) for name, fields in wanted.items()},
             {name: self.jet_field(read, name) for name in self.per_jet},
         )
 
-    def collection(self, read: Reader, name: str, fields: Iterable[str]) -> Collection:
+    def collection(
+        self, read: Reader, name: str, fields: Iterable[str], drop: Drop = drop_without_trace
+    ) -> Collection:
         group = self.collections[name]
         fields = {*fields, *group.essential}
         columns = {
@@ -204,7 +209,7 @@ class Layout:
         }
         mask = values.pop(MASK, None)
         particles = replace(particles, fields=values)
-        return particles if mask is None else particles.keep_particles(_is_set(mask, group))
+        return particles if mask is None else drop(name, particles, _is_set(mask, group))
 
 
 def _widened(values: np.ndarray) -> np.ndarray:

@@ -129,6 +129,17 @@ def _candidates(table: Table, request: Request, link: _Link, jet_pt: str) -> Gro
     # Wide jets are PUPPI jets in every era. Only the earliest files may have applied the weights.
     is_puppi = link.jet.lower() == "fatjet" and (index is not None or raw_factor is None)
     convention = cms.Candidates.of(group, request)
+    # Central NanoAOD has applied the weights.
+    if (
+        convention.puppi is None
+        and link.candidates.lower() != "pfcand"
+        and not cms.is_left_out(request)
+    ):
+        eta, phi = (table.find(f"{link.jet}_{name}") for name in ("eta", "phi"))
+        lacking = f"{link.candidates if index else link.prefix}_{cms.PUPPI}"
+        direction = (eta, phi) if eta and phi else None
+        check = cms.WithoutWeights(convention, direction, lacking, table.in_memory)
+        return replace(group, convention=check)
     if convention.puppi is not None and not is_puppi:
         table.require(f"{link.jet}_rawFactor")
         jet = {name: c for name in cms.TELLING if (c := table.find(f"{link.jet}_{name}"))}

@@ -16,6 +16,7 @@ WEIGHTED, UNKNOWN, PLAIN = 1, 0, -1
 # What NanoAOD's shortened mantissas can resolve: a ΔR, and a share of the mass.
 _DIRECTION, _MASS = 0.002, 0.003
 _BEYOND_VARIATIONS = 0.1  # in ln pT
+_OTHER_FAULT, _ODD_SHARE = 0.3, 0.1  # a ΔR, and a share of the jets
 
 
 @np.errstate(all="ignore")  # a bad jet is reported when it is validated
@@ -25,9 +26,7 @@ def verdicts(
     """``jet`` has ``pt, eta, phi, mass, rawfactor``, with NaN for those that are not stored."""
     n_jets = len(particles.counts)
     row = np.repeat(np.arange(n_jets), particles.counts)
-    p4 = to_cartesian(
-        {n: np.ma.filled(x, 0) for n, x in particles.fields.items() if n in KINEMATIC}
-    )
+    p4 = _momenta(particles)
     # Each of these has the plain sum and then the weighted one.
     px, py, pz, energy = (
         np.stack([np.bincount(row, p4[name] * w, n_jets) for w in (1.0, weight)]) for name in P4
@@ -55,6 +54,24 @@ def verdicts(
             "change its rawFactor too, so that pt * (1 - rawFactor) stays the same."
         )
     return _first(found, _nearer(off) * matters)
+
+
+@np.errstate(all="ignore")
+def point_along(particles: Collection, jet_eta: np.ndarray, jet_phi: np.ndarray) -> bool:
+    """Whether the candidates as they are have their jets' directions, as weights would not allow.
+
+    A jet that is far off has a fault of its own, which is reported later.
+    """
+    p4, row = _momenta(particles), np.repeat(np.arange(len(jet_eta)), particles.counts)
+    px, py, pz = (np.bincount(row, p4[name], len(jet_eta)) for name in P4[:3])
+    off = _distance(np.arcsinh(pz / np.hypot(px, py)), np.arctan2(py, px), jet_eta, jet_phi)
+    off = off[(particles.counts > 1) & (off < _OTHER_FAULT)]
+    return bool((off > _DIRECTION).sum() <= _ODD_SHARE * len(off))
+
+
+def _momenta(particles: Collection) -> dict[str, np.ndarray]:
+    given = {n: np.ma.filled(x, 0) for n, x in particles.fields.items() if n in KINEMATIC}
+    return to_cartesian(given)
 
 
 def _distance(eta: np.ndarray, phi: np.ndarray, eta2: np.ndarray, phi2: np.ndarray) -> np.ndarray:
