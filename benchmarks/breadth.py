@@ -1,18 +1,22 @@
-"""Every transformer, tagger and scorer on small and large inputs, and fixed costs; one core."""
+"""Every optional feature, transformer, tagger and scorer on small and large inputs; one core."""
 
+import argparse
 import subprocess
 import sys
 import tracemalloc
+import warnings
 
 import numpy as np
 import torch
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import skjet
 from benchmarks import samples
+from benchmarks.features import FEATURES, time_features
 from benchmarks.timing import best_seconds, hardware, print_header, print_row
 from benchmarks.zoo import NAMES, make_tagger
 from skjet.metrics import (
@@ -22,7 +26,9 @@ from skjet.metrics import (
     weighted_auc,
 )
 
-SECONDS = 2  # the largest input is cut to what takes about this long
+PARTS = ("features", "transformers", "taggers", "costs")
+SIZES = ("Call", "1 jet, ms", "1,000 jets, jets/s", "Many jets, jets/s (jets)")
+SECONDS = 1  # the largest input is cut to what takes about this long
 
 
 def time_sizes(name, function, X):
@@ -55,12 +61,8 @@ def time_metrics(n):
         print_row(f"{name}, {n} scores", f"{best_seconds(calls[name], 3) * 1e3:.1f} ms")
 
 
-def main():
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-    X, y = samples.load("top", 100_000)
-    print(hardware(), "\n")
-    print_header("Call", "1 jet, ms", "1,000 jets, jets/s", "Many jets, jets/s (jets)")
+def time_transformers(X, y):
+    print_header(*SIZES)
     time_sizes("as_jets", skjet.as_jets, X)
     time_sizes("as_jets from a splitter's list", skjet.as_jets, list(X.constituents[:20_000]))
     for transformer in (
@@ -70,12 +72,18 @@ def main():
         skjet.JetImager(),
         skjet.LundTreeEncoder(),
         skjet.JetObservables(),
+        skjet.JetObservableEncoder(),
     ):
         time_sizes(repr(transformer), transformer.transform, X)
+
+
+def time_taggers(X, y):
+    print_header(*SIZES)
     for name in NAMES[1:]:
         time_sizes(name, make_tagger(name, max_epochs=1).fit(X[:16], y[:16]).predict_proba, X)
 
-    print()
+
+def time_costs(X, y):
     print_header("Cost", "Value")
     for n in (1000, 100_000, 20_000_000):
         time_metrics(n)
@@ -93,6 +101,26 @@ def main():
     output = skjet.JetConstituentFeaturizer().transform(X)
     peak, sizes = tracemalloc.get_traced_memory()[1] + X.nbytes, X.nbytes + output.nbytes
     print_row("Featurizing a million jets, peak over input plus output", f"{peak / sizes:.2f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.breadth", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--features", nargs="+", choices=FEATURES, default=FEATURES)
+    parser.add_argument("--feature-jets", type=int, default=40_000)
+    parser.add_argument("--no-onnx", action="store_true", help="an export takes some seconds")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    print(hardware())
+    timers = {"transformers": time_transformers, "taggers": time_taggers, "costs": time_costs}
+    for part in args.parts:
+        print()
+        if part == "features":
+            time_features(args.features, *samples.load("top", args.feature_jets), not args.no_onnx)
+        else:
+            timers[part](*samples.load("top", 100_000))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from skjet.physics.features import FEATURE_SETS, PUBLISHED_SCALING
 from skjet.pretrained import JETCLASS_CLASSES
 from tests.io.writers import jetclass_columns, write_root
 
-BATCH = 512
+BATCH, FORMATS = 512, ("root", "parquet")
 WEAVER_VARIABLES = {
     "mask": "ak.ones_like(part_energy)",
     "pt": "np.hypot(part_px, part_py)",
@@ -126,17 +126,20 @@ def main():
     parser.add_argument("--jets", type=int, default=1_000_000, help="for the speed")
     parser.add_argument("--memory-jets", type=int, nargs="*", default=[200_000, 2_000_000])
     parser.add_argument("--quick", action="store_true", help="20,000 jets, and no memory")
+    parser.add_argument("--formats", nargs="*", choices=FORMATS, default=FORMATS)
+    parser.add_argument("--features", nargs="+", choices=("kin", "full"), default=("kin", "full"))
+    parser.add_argument("--runs", type=int, default=2, help="of skjet, of which the best counts")
     args = parser.parse_args()
     if args.quick:
-        args.jets, args.memory_jets = 20_000, []
+        args.jets, args.memory_jets, args.runs = 20_000, [], 1
     cores = torch.get_num_threads()
     print(f"{hardware()}; {cores} cores; jets/s\n")
     with tempfile.TemporaryDirectory() as name:
         print_header("Files", "Features", "skjet", "WeaverConfig", "weaver-core", "Ratios")
-        for suffix in (".root", ".parquet"):
+        for suffix in (f".{name}" for name in args.formats):
             in_new_process(write_files, folder := Path(name, suffix[1:]), args.jets, suffix)
-            for features in ("kin", "full"):
-                runs = range(1 if args.quick else 2)
+            for features in args.features:
+                runs = range(args.runs)
                 ours = [
                     max(in_new_process(skjet_loader, folder, features, cores, way) for _ in runs)
                     for way in (False, True)
