@@ -11,6 +11,7 @@ from skjet._jets.flat import BadJetsError, FlatJets, offsets_from, ranges
 from skjet._utils.chunks import chunks
 
 SKIP = "To leave such jets out, read them with errors='skip'."
+_FEW = 4  # a block that has this many times the jets that are needed is read only in part
 
 
 class BlockFile(Protocol):
@@ -37,7 +38,7 @@ class BlockFile(Protocol):
     def max_link_shift(self) -> float | None: ...
 
     def open(self) -> AbstractContextManager:
-        """Something with ``jets(block, wanted)`` and ``jet_field(block, name)``."""
+        """Something with ``jets(block, wanted, first)`` and ``jet_field(block, name)``."""
 
 
 class ByBlock(NamedTuple):
@@ -111,7 +112,11 @@ class Cursor(ExitStack):
 
     def jets(self, block: int, jets: np.ndarray, wanted: Mapping[str, Iterable[str]]) -> FlatJets:
         local = self._move_to(block)
-        return self._opened.jets(local, wanted).take(jets - self.blocks.edges[block])
+        start, stop = self.blocks.edges[block : block + 2].tolist()
+        # A fit looks at the first few jets many times, to learn what all of them are like.
+        count = int(jets.max(initial=start)) - start + 1
+        first = count if _FEW * count < stop - start else None
+        return self._opened.jets(local, wanted, first).take(jets - start)
 
     def jet_field(self, block: int, jets: np.ndarray, name: str) -> Any:
         local = self._move_to(block)

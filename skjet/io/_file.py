@@ -156,8 +156,11 @@ class _OpenFile:
     file: JetFile
     table: FileTable
 
-    def jets(self, block: int, wanted: Wanted) -> FlatJets:
+    def jets(self, block: int, wanted: Wanted, first: int | None = None) -> FlatJets:
+        """At least the ``first`` jets of the block, and by default all."""
         with self._reading(block) as read:
+            if self.file.jets_per_event is None:
+                read = Reader(self.table, read.entries[:first])
             jets = self.file.layout.read(read, wanted)
         return replace(jets, per_jet=jets.per_jet | self._positions(block))
 

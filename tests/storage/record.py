@@ -31,10 +31,14 @@ if __name__ == "__main__":
     X, y = skjet.datasets.load_top_sample(return_X_y=True)
     X, y, folder = X[:500], y[:500], DATA / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    for name in (*TAGGERS, *WRAPPERS, "everything"):
+    for name in (*TAGGERS, *WRAPPERS, "everything", "observables"):
         if not (folder / f"{name}.skjet").exists():
             if name in TAGGERS:
                 model = make_tagger(name, max_epochs=2).fit(X, y)
+            elif name == "observables":
+                model = make_tagger("pfn", max_epochs=2)
+                model.steps.insert(0, ("observables", skjet.JetObservableEncoder()))
+                model.fit(X, y)
             elif name in WRAPPERS:
                 model = make_wrapper(name, X, y).fit(X, y)
             else:
