@@ -1,7 +1,7 @@
 """One measurement of skjet or of a peer, in jets per second.
 
 skjet is timed through its Pipeline, featurizing included. A peer is timed as the bare network on
-inputs that are already padded and on the device.
+inputs that are already padded and on the device. Neither's set-up or warm-up is counted.
 """
 
 import tempfile
@@ -20,6 +20,7 @@ from skjet._training import heap
 from skjet._training.device import uses_bfloat16
 
 MODELS = ("ParticleNet", "ParT", "L-GATr-slim")
+_EPOCHS = 4
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,16 @@ class Setup:
 
 
 def skjet_fit(setup, precision):
-    """Its speed, and its peak memory."""
-    X, y = _twice(*setup.start())
-    params = {"batch_size": setup.batch_size, "max_epochs": 1, "validation_fraction": None}
-    tagger = _pipeline(setup, precision=precision, **params)
+    """Its speed in the best of some epochs, each charged with featurizing; and its peak memory."""
+    X, y = setup.start()
+    params = {"batch_size": setup.batch_size, "validation_fraction": None, "precision": precision}
     idle = peak_megabytes(setup.device)
-    tagger.fit(X[:16], y[:16])
     if setup.fine_tuning:
-        tagger = _pipeline(setup, precision=precision, pretrained=tagger, **params)
-    return len(y) / best_seconds(lambda: tagger.fit(X, y)), peak_megabytes(setup.device) - idle
+        params["pretrained"] = _pipeline(setup, max_epochs=1).fit(X[:16], y[:16])
+    tagger = _pipeline(setup, max_epochs=_EPOCHS, **params).fit(X, y)
+    seconds = min(epoch["dur"] for epoch in tagger[-1].net_.history)
+    seconds += best_seconds(lambda: tagger[:-1].transform(X)) if len(tagger) > 1 else 0
+    return len(y) / seconds, peak_megabytes(setup.device) - idle
 
 
 def skjet_predict(setup, precision):

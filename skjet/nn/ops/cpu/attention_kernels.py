@@ -18,6 +18,7 @@ from skjet.nn.ops.cpu.native import (
     kept_bundle,
     peek,
     poke,
+    prefetch,
     read,
     read_bundle,
     splat,
@@ -28,6 +29,7 @@ from skjet.nn.ops.cpu.product_kernels import PANEL, Matrix, pack, padded, times_
 from skjet.nn.ops.cpu.simd import copysign, exp, fold, full, maximum, tile
 
 _NOTHING = 0, 0
+_LINE = 16  # floats in a line of the cache
 
 
 @subroutine
@@ -102,10 +104,18 @@ def _logits(head: Any, first: int, end: int, target: int, room: int) -> None:
         write(target + i, splat(-np.inf))
 
 
+@inlined
+def _fetch_next(square: int, n: int, i: int, j: int) -> None:
+    """A bundle's worth of the next head's square, which no cache keeps from layer to layer."""
+    if square:
+        for k in range(0, BUNDLE * LANES, _LINE):
+            prefetch(square + (padded(n) + i) * padded(n) + j * LANES + k)
+
+
 @subroutine
 def _forward(head: Any, work: int) -> None:
     """``peaks`` and ``inverses`` keep each query's softmax for the gradient."""
-    _, _, v, output, n, n_queries, channels, _, _, p, seed, peaks, inverses = head
+    _, _, v, output, n, n_queries, channels, _, bias, p, seed, peaks, inverses = head
     logits = work
     values = _copy((*v, 1), n, channels, 1.0, logits + padded(n) * QUERIES)
     room = values[0] + padded(n) * values[1]
@@ -124,6 +134,7 @@ def _forward(head: Any, work: int) -> None:
             for j in range(0, n, BUNDLE):
                 weight = exp(read_bundle(column + j * step, step) - peak)
                 norm += weight
+                _fetch_next(bias[0], n, i, j)
                 if p:
                     weight = weight * kept_bundle(seed + i * padded(n) + j * LANES, p)
                 write_bundle(column + j * step, step, weight)
@@ -139,7 +150,7 @@ def _forward(head: Any, work: int) -> None:
 @subroutine
 def _backward(head: Any, grads: Any, work: int) -> None:
     """The weights are recomputed. It adds to the gradients of keys, values and bias."""
-    q, k, v, output, n, n_queries, channels, scale, _, p, seed, peaks, inverses = head
+    q, k, v, output, n, n_queries, channels, scale, bias, p, seed, peaks, inverses = head
     grad_output, grad_q, grad_k, grad_v, grad_bias = grads
     weights, slopes = work, work + padded(n) * QUERIES
     keys = _copy((*k, 1), n, channels, scale, slopes + padded(n) * QUERIES)
@@ -169,6 +180,8 @@ def _backward(head: Any, grads: Any, work: int) -> None:
                 slope = used * read_bundle(slopes + at, step) - weight * mean
                 write_bundle(weights + at, step, used)
                 write_bundle(slopes + at, step, slope)
+                _fetch_next(bias[0], n, i, j)
+                _fetch_next(grad_bias, n, i, j)
                 if grad_bias:
                     cell = grad_bias + j * padded(n) + i
                     write_bundle(cell, padded(n), read_bundle(cell, padded(n)) + slope)
