@@ -12,18 +12,23 @@ from skjet.nn.ops.cpu.compiling import inlined, kernel, share, subroutine
 from skjet.nn.ops.cpu.launch import LAYER
 from skjet.nn.ops.cpu.native import (
     BUNDLE,
+    BUNDLED,
     LANES,
+    ONE,
     add_to,
     kept,
     kept_bundle,
     leading,
+    prefetch,
     read,
     read_bundle,
     splat,
     write,
     write_bundle,
 )
-from skjet.nn.ops.cpu.simd import gelu, sigmoid, total
+from skjet.nn.ops.cpu.simd import fold, full, gelu, sigmoid, total
+
+_AHEAD = 1024  # floats; the processor's own prefetching stops at each page
 
 
 @kernel
@@ -37,14 +42,22 @@ def drop(thread: int, threads: int, arguments: Any) -> None:
 @inlined
 def _moments(x: int, n: int, kind: int, eps: float) -> Any:
     """A row's centre, and the inverse of its spread."""
-    centre, squares = np.float32(0), splat(0)
+    centre, bundled = np.float32(0), n - n % (BUNDLE * LANES)
     if kind == LAYER:
-        sums = splat(0)
-        for i in range(0, n, LANES):
+        many = full(0, BUNDLED)
+        for i in range(0, bundled, BUNDLE * LANES):
+            many += read_bundle(x + i, LANES)
+        sums = fold(many, ONE)
+        for i in range(bundled, n, LANES):
             sums += read(x + i, n - i)
         centre = total(sums) * np.float32(1 / n)
-    for i in range(0, n, LANES):
-        deviation = leading(read(x + i, n - i) - centre, min(n - i, LANES))
+    many = full(0, BUNDLED)
+    for i in range(0, bundled, BUNDLE * LANES):
+        deviations = read_bundle(x + i, LANES) - centre
+        many += deviations * deviations
+    squares = fold(many, ONE)
+    for i in range(bundled, n, LANES):
+        deviation = leading(read(x + i, n - i) - centre, n - i)
         squares += deviation * deviation
     return centre, np.float32(1) / np.sqrt(total(squares) * np.float32(1 / n) + np.float32(eps))
 
@@ -80,6 +93,8 @@ def add_normed(thread: int, threads: int, arguments: Any) -> None:
             centre, inverse = _moments(x + row, n, kind, eps)
         for i in range(0, n, LANES):
             at, left = row + i, n - i
+            prefetch(x + at + _AHEAD)
+            prefetch(output + at + _AHEAD)
             y = read(x + at, left)
             if kind:
                 y = _affine((y - centre) * inverse, weight, bias, i, n)
@@ -114,6 +129,8 @@ def add_normed_backward(thread: int, threads: int, arguments: Any) -> None:
             offset, tilt = _through_norm(x + row, source, n, weight, (centre, inverse), sums)
             offset = offset if kind == LAYER else np.float32(0)
             for i in range(0, n, LANES):
+                prefetch(x + row + i + _AHEAD)
+                prefetch(grad_x + row + i + _AHEAD)
                 unit = (read(x + row + i, n - i) - centre) * inverse
                 g = read(source + i, n - i) * read(weight + i, n - i)
                 write(grad_x + row + i, (g - offset - unit * tilt) * inverse, n - i)
@@ -124,13 +141,13 @@ def _activate(z: int, n: int, gated: bool, p: float, seed: int, hidden: int, slo
     """A row of GELUs, or the SiLU of its first half times the second; and dropout."""
     bundled = 0 if gated else n - n % (BUNDLE * LANES)
     for i in range(0, bundled, BUNDLE * LANES):
-        values, rates = gelu(read_bundle(z + i, LANES))
-        if p:
-            factors = kept_bundle(seed + i, p)
-            values, rates = values * factors, rates * factors
-        write_bundle(hidden + i, LANES, values)
+        factors = kept_bundle(seed + i, p) if p else full(1, BUNDLED)
         if slopes:
-            write_bundle(slopes + i, LANES, rates)
+            values, rates = gelu(read_bundle(z + i, LANES))
+            write_bundle(slopes + i, LANES, rates * factors)
+        else:
+            values = gelu(read_bundle(z + i, LANES))[0]
+        write_bundle(hidden + i, LANES, values * factors)
     for i in range(bundled, n, LANES):
         factor, left = kept(seed + i, p) if p else splat(1), n - i
         x = read(z + i, left)
@@ -157,7 +174,12 @@ def activate(thread: int, threads: int, arguments: Any) -> None:
         _activate(z + (row << gated), n, gated, p, seed + row, h, 0)
         if weight:
             centre, inverse = _moments(h, n, LAYER, eps)
-            for i in range(0, n, LANES):
+            bundled = n - n % (BUNDLE * LANES) if bias else 0
+            for i in range(0, bundled, BUNDLE * LANES):
+                units = (read_bundle(h + i, LANES) - centre) * inverse
+                units = units * read_bundle(weight + i, LANES) + read_bundle(bias + i, LANES)
+                write_bundle(h + i, LANES, units)
+            for i in range(bundled, n, LANES):
                 unit = (read(h + i, n - i) - centre) * inverse
                 write(h + i, _affine(unit, weight, bias, i, n), n - i)
 
@@ -180,6 +202,9 @@ def activate_backward(thread: int, threads: int, arguments: Any) -> None:
             centre, inverse = _moments(h, n, LAYER, eps)
             offset, tilt = _through_norm(h, grad + row, n, weight, (centre, inverse), sums)
         for i in range(0, n, LANES):
+            prefetch(z + (row + 2 * n << gated) + i)
+            prefetch(grad_z + (row + 2 * n << gated) + i)
+            prefetch(grad + row + 2 * n + i)
             g, value, left = read(grad + row + i, n - i), read(h + i, n - i), n - i
             if weight:
                 unit = (value - centre) * inverse

@@ -21,13 +21,16 @@ NO_NORM, RMS, LAYER = range(3)
 #: Queries that attend together. Tiles of products and vectors both divide it.
 QUERIES = 96
 _VALUES_PER_THREAD = 1 << 15
+_NUMBERS = int, float, bool
 _own = threading.local()
 
 
 def thread_count() -> int:
+    if (wanted := torch.get_num_threads()) == 1:
+        return 1
     import numba
 
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    return min(wanted, numba.config.NUMBA_NUM_THREADS)
 
 
 def lanes(n: int) -> np.ndarray:
@@ -79,8 +82,14 @@ def run(name: str, *arguments: Any, threads: int | None = None) -> None:
 
 def call(name: str, *arguments: Any, threads: int) -> None:
     """The kernel ``"module.name"`` on addresses, with 0 for None. Results must be contiguous."""
-    held = [x.contiguous() if isinstance(x, Tensor) else 0 if x is None else x for x in arguments]
-    _launch(name, tuple([address(x) if isinstance(x, Tensor) else x for x in held]), threads)
+    held, plain = [], list(arguments)
+    for i, x in enumerate(arguments):
+        if x is None:
+            plain[i] = 0
+        elif type(x) not in _NUMBERS and isinstance(x, Tensor):  # which is slow to deny
+            held.append(x.contiguous())
+            plain[i] = address(held[-1])
+    _launch(name, tuple(plain), threads)
 
 
 @cache

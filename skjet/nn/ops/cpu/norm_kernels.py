@@ -10,9 +10,23 @@ import numpy as np
 
 from skjet.nn.ops.cpu import tiled
 from skjet.nn.ops.cpu.compiling import inlined, kernel, subroutine
-from skjet.nn.ops.cpu.native import LANES, peek, poke, prefetch, read, splat, where_less, write
+from skjet.nn.ops.cpu.native import (
+    BUNDLE,
+    BUNDLED,
+    LANES,
+    peek,
+    poke,
+    prefetch,
+    read,
+    read_bundle,
+    splat,
+    where_less,
+    write,
+    write_bundle,
+)
 from skjet.nn.ops.cpu.product_kernels import padded
 from skjet.nn.ops.cpu.simd import gelu, maximum
+from skjet.nn.ops.cpu.simd import tile as repeated
 from skjet.nn.ops.cpu.tile_products import Tile
 
 _RELU, _GELU = (tiled.ACTIVATIONS.index(name) for name in ("relu", "gelu"))
@@ -38,7 +52,18 @@ def activate(layer: Any, z: Tile, n_rows: int, h: Tile, slopes: int) -> None:
     """The norm and its activation. A GELU's slopes go to ``slopes``, unless that is 0."""
     width, scale, shift = layer.width, _of_norm(layer, _SCALE), _of_norm(layer, _SHIFT)
     is_gelu, floor = layer.activation == _GELU, 0.0 if layer.activation == _RELU else -math.inf
-    for first in range(0, n_rows, 8):
+    bundled = n_rows - n_rows % BUNDLE if is_gelu else 0
+    for row in range(0, bundled, BUNDLE):
+        for c in range(0, width, LANES):
+            values = read_bundle(z[0] + row * z[1] + c, z[1]) * repeated(read(scale + c), BUNDLED)
+            values += repeated(read(shift + c), BUNDLED)
+            if slopes:
+                values, rates = gelu(values)
+                write_bundle(slopes + row * h[1] + c, h[1], rates)
+            else:
+                values = gelu(values)[0]
+            write_bundle(h[0] + row * h[1] + c, h[1], values)
+    for first in range(bundled, n_rows, 8):
         for c in range(0, width, LANES):
             a, b = read(scale + c), read(shift + c)
             for row in range(first, min(first + 8, n_rows)):

@@ -15,10 +15,12 @@ def multiply(
 
     With ``half`` the operands are rounded to bfloat16, if the processor has products of those.
     """
-    from skjet.nn.ops.cpu.native import HAS_BFLOAT16
+    if half:
+        from skjet.nn.ops.cpu.native import HAS_BFLOAT16
 
+        half = HAS_BFLOAT16
     (rows, depth), columns = a.shape, b.shape[1]
-    if len(b) != depth or (bias is not None and bias.shape != (columns,)):
+    if b.shape[0] != depth or (bias is not None and bias.shape != (columns,)):
         raise RuntimeError(f"Shapes {tuple(a.shape)} and {tuple(b.shape)} cannot be multiplied.")
     if not (rows and columns and depth):
         result = a.new_zeros(rows, columns) + (0 if bias is None else bias)
@@ -30,7 +32,7 @@ def multiply(
     by_depth = by_depth and threads > 1
     result = a.new_empty((threads, rows, columns) if by_depth else (rows, columns))
     operands = launch.address(a), *a.stride(), launch.address(b), *b.stride()
-    options = launch.scratch(threads), int(half and HAS_BFLOAT16), int(relu), by_depth
+    options = launch.scratch(threads), int(half), int(relu), by_depth
     arguments = *operands, result, bias, rows, columns, depth, *options
     launch.call("product_kernels.product", *arguments, threads=threads)
     return result.sum(0) if by_depth else result

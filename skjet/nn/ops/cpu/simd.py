@@ -17,6 +17,9 @@ from skjet.nn.ops.cpu.compiling import inlined
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FUSE = ("contract",)
+# Minimax polynomials, from the constant on: 2ˣ on [−½, ½], and log₂ Φ(x), weighted for x·Φ(x).
+_POWER_OF_TWO = 1.0, 0.693146967, 0.240221195, 0.0555071328, 0.00967555192, 0.00132765019
+_LOG2_TAIL = -0.9999992, 1.1511421, -0.45894558, 0.0531896, 0.007943496, 7.291717e-4, 2.868337e-5
 
 
 class Vector(types.Type):
@@ -124,26 +127,39 @@ def total(_: Any, v: Any) -> Any:
     return types.float32(v), code
 
 
+def _polynomial(builder: Any, x: Any, coefficients: tuple[float, ...]) -> Any:
+    result, *lower = (_constant(c, x.type.count) for c in reversed(coefficients))
+    for coefficient in lower:
+        result = _call(builder, "fmuladd", result, x, coefficient)
+    return result
+
+
+def _power_of_two(builder: Any, x: Any) -> Any:
+    """For x above −126. Adding 1.5·2²³ rounds x into the lowest bits."""
+    n = x.type.count
+    shifted = builder.fadd(x, _constant(1.5 * 2**23 + 127, n))
+    rest = builder.fsub(x, builder.fsub(shifted, _constant(1.5 * 2**23 + 127, n)))
+    bits = builder.shl(builder.bitcast(shifted, ir.VectorType(_INT, n)), _constant(23, n, _INT))
+    return builder.fmul(_polynomial(builder, rest, _POWER_OF_TWO), builder.bitcast(bits, x.type))
+
+
 @intrinsic
 def exp(_: Any, v: Any) -> Any:
-    """eˣ for x ≤ 0 to float32 precision. It stops at e⁻⁶⁰, well clear of slow denormals."""
+    """eˣ for x ≤ 0, to 2e-7. It stops at e⁻⁶⁰, well clear of slow denormals."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def fma(a: Any, b: Any, c: Any) -> Any:
-            a, b, c = (_constant(x, v.n) if isinstance(x, float) else x for x in (a, b, c))
-            return _call(builder, "fmuladd", a, b, c)
-
         x = _larger(builder, args[0], _constant(-60.0, v.n))
-        # x = k·ln 2 + r. Adding 1.5·2²³ rounds k into the lowest bits; ln 2 comes in two parts.
-        shifted = fma(x, 1 / math.log(2), 1.5 * 2**23 + 127)
-        k = builder.fsub(shifted, _constant(1.5 * 2**23 + 127, v.n))
-        r = fma(k, 0.693359375 - math.log(2), fma(k, -0.693359375, x))
-        series: Any = 1 / 720
-        for order in range(5, -1, -1):
-            series = fma(series, r, 1 / math.factorial(order))
-        bits = builder.bitcast(shifted, ir.VectorType(_INT, v.n))
-        power = builder.bitcast(builder.shl(bits, _constant(23, v.n, _INT)), x.type)
-        return builder.fmul(series, power)
+        return _power_of_two(builder, builder.fmul(x, _constant(1 / math.log(2), v.n)))
+
+    return v(v), code
+
+
+@intrinsic
+def _normal_tail(_: Any, v: Any) -> Any:
+    """Φ(x) for x in [−6, 0]."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _power_of_two(builder, _polynomial(builder, args[0], _LOG2_TAIL))
 
     return v(v), code
 
@@ -205,13 +221,11 @@ at_least = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=
 
 @inlined
 def gelu(x: Any) -> Any:
-    """x·Φ(x) and its slope, with Φ to 1e-7 from Abramowitz and Stegun 26.2.17."""
-    t, density = 1 / (1 + 0.2316419 * copysign(x, 1)), 0.3989422804 * exp(-0.5 * x * x)
-    series = 0.319381530 + t * (
-        -0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))
-    )
-    cumulative = 0.5 + copysign(0.5 - density * t * series, x)
-    return x * cumulative, cumulative + x * density
+    """x·Φ(x), to 2e-7, and its slope, which costs nothing where no branch uses it."""
+    below = maximum(copysign(x, -1), -6)
+    tail = _normal_tail(below)
+    slope = 0.5 + copysign(0.5 - tail, x) + x * (0.3989422804 * exp(-0.5 * x * x))
+    return maximum(x, 0) + below * tail, slope
 
 
 @inlined
