@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 import skjet
 from skjet.nn import BatchNorm, ops
-from skjet.nn.ops.cpu import attention, tiled
+from skjet.nn.ops.cpu import attention, launch, tiled
 from skjet.nn.packing import Packing
 from tests.helpers import batch_of, module_of, randomize, truncated
 
@@ -49,7 +49,42 @@ def test_particle_transformer(X, params, monkeypatch):
     batch = batch_of(classifier, skjet.PairwiseInteractionEncoder().transform(jets))
     expected = train_then_infer(copy.deepcopy(fast).double(), batch.double())
     monkeypatch.setattr(attention, "_PARTICLES_PER_PIECE", 100)
+    monkeypatch.setattr(attention, "_MAX_SPREAD_VALUES", 0 if "head" in params else 1 << 22)
+    monkeypatch.setattr(launch, "_VALUES_PER_THREAD", 100)
     assert_all_close(train_then_infer(fast, batch), expected, 1e-3)
+
+
+def test_lgatr_slim(X, monkeypatch):
+    classifier = skjet.LGATrSlimClassifier(depth=2)
+    fast = module_of(classifier)
+    batch = batch_of(
+        classifier, skjet.JetConstituentFeaturizer().transform(truncated(X, [0, 1, 99]))
+    )
+    expected = train_then_infer(copy.deepcopy(fast).double(), batch.double())
+    monkeypatch.setattr(launch, "_VALUES_PER_THREAD", 100)
+    assert_all_close(train_then_infer(fast, batch), expected, 1e-3)
+
+
+def test_bfloat16_rounds_the_products_of_the_backward_pass_too():
+    x, weight, grad = torch.randn(40, 30), torch.randn(20, 30), torch.randn(40, 20)
+    with torch.autocast("cpu", torch.bfloat16):
+        output = ops.linear(x.requires_grad_(), weight.requires_grad_())
+    found = output, *torch.autograd.grad(output, [x, weight], grad)
+    for a, exact in zip(found, [x @ weight.T, grad @ weight, grad.T @ x], strict=True):
+        assert 1e-4 < (a - exact).norm() / exact.norm() < 1e-2
+
+
+def test_layers_that_share_a_bias_can_be_differentiated_apart():
+    packing = Packing.from_counts(torch.tensor([5, 20]))
+    qkv, values = torch.randn(25, 3, 2, 4), torch.randn(packing.n_pairs, 2)
+
+    def gradients(qkv, values):
+        bias = ops.PairBias(values.requires_grad_(), packing)
+        a, b, c = (ops.attention(qkv * n, packing, bias).square().sum() for n in (1, 2, 3))
+        return [torch.autograd.grad(x, values, retain_graph=True)[0] for x in (c, a, a + c, b, c)]
+
+    expected = gradients(qkv.double(), values.double())
+    assert_all_close(gradients(qkv, values), expected, 1e-5)
 
 
 def with_gradients(function, inputs):
