@@ -28,7 +28,8 @@ def train_then_infer(module, *arguments):
     (output * torch.arange(output.numel()).sin().view_as(output)).sum().backward()
     with torch.no_grad():
         inferred = module.eval()(*arguments)
-    return [output, inferred, *(x.grad for x in module.parameters()), *module.buffers()]
+    grads = [torch.zeros_like(x) if x.grad is None else x.grad for x in module.parameters()]
+    return [output, inferred, *grads, *module.buffers()]
 
 
 @pytest.mark.parametrize(
