@@ -6,7 +6,7 @@ rapidity and azimuth. The exponent p is 1 for kT and 0 for Cambridge/Aachen.
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -98,7 +98,8 @@ def _nearest(
     for slot in range((n + _LANES - 1) & -_LANES):
         dy, dphi = ys[slot] - y, math.pi - abs(math.pi - abs(phis[slot] - phi))
         distance = (weights[slot] if weights[slot] < w else w) * (dy * dy + dphi * dphi)
-        least = min(least, (np.float64(distance).view(np.int64) & ~_SLOT) | slot)
+        bits: Any = np.float64(distance).view(np.int64)
+        least = min(least, (bits & ~_SLOT) | slot)
     return least
 
 

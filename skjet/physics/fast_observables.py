@@ -1,13 +1,14 @@
 """Observables of jets in memory, with Numba's kernels for the costly ones."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from skjet.physics import observable_kernels as kernels
 from skjet.physics.clustering import CAMBRIDGE_AACHEN, merge_history
-from skjet.physics.correlators import correlators
 from skjet.physics.declustering import soft_drop
 from skjet.physics.observables import Angular, Substructure
 from skjet.physics.subjettiness import one_pass_kt_taus
@@ -43,15 +44,29 @@ class _FastAngular(Angular):
 
     @cached_property
     def e2(self) -> Tensor:
-        return self._correlators(triples=False)[0]
+        return self._run(kernels.correlators, False)[0]
 
     @cached_property
     def e3(self) -> Tensor:
-        return self._correlators(triples=True)[1]
+        return self._run(kernels.correlators, True)[1]
 
-    def _correlators(self, triples: bool) -> Tensor:
+    def medoid_tau(self, n: int) -> Tensor:
+        return self._all_medoid_taus[n - 1]
+
+    @cached_property
+    def _all_medoid_taus(self) -> Tensor:
+        return self._run(kernels.medoid_taus) / self.jets.radius**self.beta
+
+    def leading_correlator(self, n_angles: int, n_particles: int) -> Tensor:
+        return self._leading_correlators[n_angles, n_particles]
+
+    @cached_property
+    def _leading_correlators(self) -> Tensor:
+        return self._run(kernels.leading_correlators)
+
+    def _run(self, kernel: Callable, *options: bool) -> Tensor:
         columns = (x.contiguous().numpy() for x in (self.jets.z, *self.jets.positions))
-        return torch.from_numpy(correlators(*columns, self._counts, self.beta, triples))
+        return torch.from_numpy(kernel(*columns, self._counts, self.beta, *options))
 
     def kt_tau(self, n: int) -> Tensor:
         return self._kt_taus[:, n - 1]

@@ -15,8 +15,9 @@ from skjet.physics import kinematics
 from skjet.physics.features import Particles
 from skjet.physics.lorentz import minkowski
 
-_CANDIDATES = 32  # the hardest particles, among which medoids are sought
-_LEADING = 12  # the hardest particles, whose triples and quadruples make N2 and N3
+N_CANDIDATES = 32  # the hardest particles, among which medoids are sought
+N_LEADING = 12  # the hardest particles, whose triples and quadruples make N2 and N3
+MOST_MEDOIDS = 4
 _SAME_DIRECTION = 1e-12  # runtimes round differently, and a ratio would blow that up
 _SMALL_ANGLE = 1e-3
 #: A name with one of these endings has its own angular exponent.
@@ -88,7 +89,7 @@ class Substructure:
     @cached_property
     def candidates_delta_r2(self) -> Tensor:
         """``(jets, candidates, slots)``."""
-        slots = self.first_slots(_CANDIDATES)
+        slots = self.first_slots(N_CANDIDATES)
         return self._delta_r2(*(x.index_select(1, slots) for x in self.positions))
 
     def _delta_r2(self, y: Tensor, phi: Tensor) -> Tensor:
@@ -165,27 +166,27 @@ class Angular:
 
     @cached_property
     def _first_candidate(self) -> Tensor:
-        return torch.arange(self.z.shape[0]) * _CANDIDATES
+        return torch.arange(self.z.shape[0]) * N_CANDIDATES
 
     def leading_correlator(self, n_angles: int, n_particles: int) -> Tensor:
         """Over the sets of so many leading particles, Σ Πz × the one or two smallest angles."""
         z, angles = self._leading
         members = _subsets(n_particles)
         terms = reduce(torch.mul, (z.index_select(0, torch.tensor(m)) for m in members))
-        least = second = None
-        for a, b in combinations(members, 2):
-            x = angles.index_select(0, torch.tensor(a * _LEADING + b))
-            if least is not None and n_angles == 2:
-                larger = torch.maximum(least, x)
-                second = larger if second is None else torch.minimum(second, larger)
-            least = x if least is None else torch.minimum(least, x)
-        return (terms * least if second is None else terms * least * second).sum(0).double()
+        pairs = (torch.tensor(a * N_LEADING + b) for a, b in combinations(members, 2))
+        least, *others = (angles.index_select(0, index) for index in pairs)
+        losers = []
+        for x in others:
+            losers += [torch.maximum(least, x)] if n_angles == 2 else []
+            least = torch.minimum(least, x)
+        terms = terms * reduce(torch.minimum, losers) if losers else terms
+        return (terms * least).sum(0).double()
 
     @cached_property
     def _leading(self) -> tuple[Tensor, Tensor]:
         """Their shares among themselves and their pairs' angles, with the jets on the last axis."""
-        z, slots = F.pad(self.z, (0, _LEADING))[:, :_LEADING], self.jets.first_slots(_LEADING)
-        angles = self._candidates_angles[:, :_LEADING].index_select(2, slots)
+        z, slots = F.pad(self.z, (0, N_LEADING))[:, :N_LEADING], self.jets.first_slots(N_LEADING)
+        angles = self._candidates_angles[:, :N_LEADING].index_select(2, slots)
         return ratio(z, z.sum(1, keepdim=True)).T.contiguous(), angles.flatten(1).T.contiguous()
 
 
@@ -210,7 +211,7 @@ def without_ending(name: str, beta: float) -> tuple[str, float]:
 @cache
 def _subsets(size: int) -> np.ndarray:
     """Of the leading particles, as ``(size, subsets)``."""
-    return np.array(list(combinations(range(_LEADING), size))).T.copy()
+    return np.array(list(combinations(range(N_LEADING), size))).T.copy()
 
 
 def _taus(prefix: str, tau: Callable[[Angular, int], Tensor], most: int) -> dict[str, Formula]:
@@ -249,7 +250,7 @@ CORRELATORS = {
     "C2": Formula(lambda a: ratio(a.e3, a.e2.square()), 0.1, 1),
     "D2": Formula(lambda a: ratio(a.e3, a.e2.square() * a.e2)),
 }
-MEDOID_TAUS = _taus("medoid_tau", Angular.medoid_tau, 4)
+MEDOID_TAUS = _taus("medoid_tau", lambda a, n: a.medoid_tau(n), MOST_MEDOIDS)
 LEADING = {"leading_N2": _leading_n(2), "leading_N3": _leading_n(3)}
 FORMULAS = SUMS | KT_TAUS | CORRELATORS | MEDOID_TAUS | LEADING | SOFT_DROP
 ANGULAR = [name for name in FORMULAS if name not in SUMS | SOFT_DROP]

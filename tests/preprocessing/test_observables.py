@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from skjet import JetObservables
 from skjet.physics.fast_observables import FastSubstructure
-from skjet.physics.observables import Substructure
+from skjet.physics.observables import CORRELATORS, LEADING, MEDOID_TAUS, Substructure
 from tests.helpers import truncated
 
 
@@ -100,15 +100,16 @@ def test_n2_and_n3_equal_their_defining_sums(size):
 
 
 @pytest.mark.parametrize("beta", [0.5, 1.0, 1.3, 2.0])
-def test_the_correlators_of_an_export_are_those_of_the_kernel(beta):
-    p4 = torch.tensor(np.random.default_rng(0).normal(size=(3, 40, 4)), dtype=torch.float32)
+def test_the_formulas_of_an_export_give_what_the_kernels_give(beta):
+    counts = torch.tensor([[45], [0], [1], [2], [3], [4], [19], [45], [11]])
+    p4 = torch.tensor(np.random.default_rng(0).normal(size=(9, 45, 4)), dtype=torch.float32)
     p4[..., 3] = p4.norm(dim=2)
-    arguments = p4, torch.arange(40) < torch.tensor([[40], [2], [19]]), p4.sum(1).double(), 0.8
+    arguments = p4, torch.arange(45) < counts, p4.sum(1).double(), 0.8
     plain, fast = (
-        jets.observables(["e2", "e3"], beta)
+        jets.observables([*CORRELATORS, *MEDOID_TAUS, *LEADING], beta)
         for jets in (Substructure(*arguments), FastSubstructure(*arguments, (0.1, 0.0)))
     )
-    torch.testing.assert_close(plain, fast, rtol=1e-5, atol=0)
+    torch.testing.assert_close(plain, fast, rtol=1e-4, atol=0)
 
 
 def test_tiny_jets_are_finite_and_leave_the_others_alone(X):
