@@ -24,6 +24,7 @@ NAMES = (
     "LorentzNet",
     "PELICAN",
     "L-GATr-slim",
+    "GN2",
     "LundNet",
     "rPCN",
 )
@@ -60,7 +61,8 @@ def make_tagger(name, pid=False, **params):
         "EGNN": [*types, skjet.EGNNClassifier()],
         "PELICAN": [*types, skjet.PELICANClassifier()],
         "L-GATr-slim": [features, skjet.LGATrSlimClassifier()],
+        "GN2": [features, skjet.GN2Classifier(jet_features=())],
         "LundNet": [("tree", skjet.LundTreeEncoder()), skjet.LundNetClassifier()],
         "rPCN": [*types, skjet.RPCNClassifier()],
     }[name]
-    return Pipeline([*steps, ("net", net.set_params(random_state=0, verbose=0, **params))])
+    return Pipeline([*steps, ("net", net.set_params(**{"random_state": 0, "verbose": 0} | params))])

@@ -10,6 +10,11 @@ def one_cycle(progress: float) -> float:
     return float(np.interp(progress, [0, 0.4, 0.8, 1], [0.1, 1, 0.1, 1 / 6000]))
 
 
+def trapezoid(progress: float) -> float:
+    """Up in 5% of the steps, constant until 30%, then straight down."""
+    return float(np.interp(progress, [0, 0.05, 0.3, 1], [0.02, 1, 1, 0.003]))
+
+
 def flat_decay(progress: float) -> float:
     """ParT's: constant for 70% of the steps, then exponentially down to a hundredth."""
     return float(0.01 ** max(0.0, (progress - 0.7) / 0.3))
@@ -44,6 +49,7 @@ def cosine_restarts(progress: float) -> float:
 
 SCHEDULES: dict[str, Callable[[float], float] | None] = {
     "one_cycle": one_cycle,
+    "trapezoid": trapezoid,
     "flat_decay": flat_decay,
     "steps": steps,
     "staircase": staircase,
