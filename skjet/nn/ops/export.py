@@ -99,3 +99,22 @@ def pair_matrices(values: Tensor, packing: Packing, fill: float) -> list[Tensor]
     # Along the slots rather than the few channels, the sum is much faster.
     masked = matrix.permute(0, 3, 1, 2) + torch.where(packing.masks[0], 0.0, fill)[:, None, None]
     return [masked.permute(0, 2, 3, 1)]
+
+
+@implements(attention.attention, "export")
+def attend(
+    qkv: Tensor,
+    packing: Packing,
+    bias: attention.PairBias | None = None,
+    p: float = 0.0,
+    *,
+    first_only: bool = False,
+    maps: list[Tensor] | None = None,
+) -> Tensor | None:
+    if not isinstance(packing, PaddedPacking) or p or first_only or maps is not None:
+        return None
+    # ONNX Runtime is fast at transposing a matrix, and folds the transposes back into the products.
+    by_channel = packing.pad(qkv.flatten(1))[0].mT.unflatten(1, (-1, qkv.shape[3]))
+    q, k, v = (x.mT for x in by_channel.split(qkv.shape[2], 1))
+    offset = attention.offsets_of(packing, bias)[0].to(q.dtype)
+    return F.scaled_dot_product_attention(q, k, v, offset).transpose(1, 2).flatten(0, 1)

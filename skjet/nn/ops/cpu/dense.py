@@ -36,7 +36,7 @@ def linear(
 ) -> Tensor | None:
     if not (_suits(x) and weight.ndim == 2 and activation in dense.ACTIVATIONS):
         return None
-    if not (matmul.in_half() or matmul.pays(*x.shape, len(weight))):
+    if not (matmul.in_half() or matmul.pays(x, weight.shape[0])):
         return None
     if weight.dtype != x.dtype or (bias is not None and bias.dtype != x.dtype):
         return None

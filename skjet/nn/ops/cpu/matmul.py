@@ -30,17 +30,17 @@ def in_half() -> bool:
     return torch.is_autocast_enabled("cpu")
 
 
-def pays(rows: int, depth: int, columns: int) -> bool:
-    """Whether skjet's kernel is faster than torch's product."""
-    fills = rows >= _MIN_ROWS and columns >= _MIN_COLUMNS
-    return fills and rows * depth * columns >= _MIN_PRODUCTS
+def pays(a: Tensor, columns: int) -> bool:
+    """Whether skjet's kernel is faster than torch at a product with ``a`` on the left."""
+    fills = a.shape[0] >= _MIN_ROWS and columns >= _MIN_COLUMNS
+    return fills and a.numel() * columns >= _MIN_PRODUCTS
 
 
 def product(
     a: Tensor, b: Tensor, half: bool, bias: Tensor | None = None, relu: bool = False
 ) -> Tensor:
     """``a @ b + bias`` outside autograd, in float32. With ``half`` the operands are rounded."""
-    if _kernel_leads_in_half() if half else pays(*a.shape, b.shape[1]):
+    if _kernel_leads_in_half() if half else pays(a, b.shape[1]):
         return products.multiply(a, b, bias, relu=relu, half=half)
     if half:
         result = (a.bfloat16() @ b.bfloat16()).float()

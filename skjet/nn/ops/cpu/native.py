@@ -124,7 +124,7 @@ def read_bundle(_: Any, address: Any, step: Any) -> Any:
     """``BUNDLE`` vectors that lie ``step`` apart, as one."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = [emit_read(builder, place) for place in _places(builder, *args, BUNDLE)]
+        parts = [emit_read(builder, place) for place in _places(builder, args[0], args[1], BUNDLE)]
         while len(parts) > 1:
             order = _constant(list(range(n := 2 * parts[0].type.count)), n, _INT)
             pairs = zip(parts[::2], parts[1::2], strict=True)
@@ -137,7 +137,7 @@ def read_bundle(_: Any, address: Any, step: Any) -> Any:
 @intrinsic
 def write_bundle(_: Any, address: Any, step: Any, v: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for i, place in enumerate(_places(builder, *args[:2], BUNDLE)):
+        for i, place in enumerate(_places(builder, args[0], args[1], BUNDLE)):
             emit_write(
                 builder, place, _shuffle(builder, args[2], range(i * LANES, (i + 1) * LANES))
             )
@@ -223,7 +223,7 @@ def transpose_square(_: Any, address: Any, step: Any) -> Any:
     """In place, ``LANES`` vectors that lie ``step`` apart."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        places = _places(builder, *args, LANES)
+        places = _places(builder, args[0], args[1], LANES)
         rows, half = [emit_read(builder, place) for place in places], LANES // 2
         zipped = [lane + side * LANES for lane in range(LANES) for side in range(2)]
         orders = [_constant(part, LANES, _INT) for part in (zipped[:LANES], zipped[LANES:])]

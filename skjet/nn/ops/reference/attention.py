@@ -57,6 +57,13 @@ class PairBias:
         return self.values.T.contiguous()
 
 
+def offsets_of(packing: Packing, bias: PairBias | None) -> list[Tensor]:
+    """For each group, what is added to its logits: any bias, and the mask of the empty slots."""
+    if bias is not None:
+        return bias.matrices
+    return [torch.where(mask, 0.0, MASKED)[:, None, None] for mask in packing.masks]
+
+
 @operation
 def attention(
     qkv: Tensor,
@@ -75,11 +82,7 @@ def attention(
     """
     if p and qkv.is_cpu and qkv.requires_grad:  # there, torch keeps the weights and their masks
         check_pairs_fit(packing, 4 * qkv.shape[2], "attention with dropout")
-    if bias is None:
-        offsets = [torch.where(mask, 0.0, MASKED)[:, None, None] for mask in packing.masks]
-    else:
-        offsets = bias.matrices
-    outputs, heads = [], qkv.shape[2]
+    outputs, heads, offsets = [], qkv.shape[2], offsets_of(packing, bias)
     for group, offset in zip(packing.pad(qkv.flatten(1)), offsets, strict=True):
         q, k, v = group.unflatten(-1, (3 * heads, qkv.shape[3])).transpose(1, 2).split(heads, 1)
         if first_only:
