@@ -20,10 +20,12 @@ def trace(
     opset: int,
 ) -> Any:
     """The module takes a list of the feeds' tensors."""
-    onnx, optimizer = (import_optional(name, "onnx") for name in ("onnx", "onnxscript.optimizer"))
+    onnx, _ = (import_optional(name, "onnx") for name in ("onnx", "onnxscript"))
     if not isinstance(opset, Integral) or not 0 < opset <= onnx.defs.onnx_opset_version():
         raise ValueError(f"opset must be a version that the onnx package knows; got {opset!r}.")
-    from skjet.export._operators import TRANSLATIONS  # which needs the extra
+    # These need the extra.
+    from skjet.export._operators import TRANSLATIONS
+    from skjet.export._simplifying import simplify
 
     shapes = [dict.fromkeys(dynamic_axes[name], torch.export.Dim.DYNAMIC) for name in feeds]
     with quiet(), torch.no_grad():
@@ -39,8 +41,7 @@ def trace(
             optimize=False,
             verbose=False,
         )
-        # Fold batch norms into weights of any size.
-        optimizer.optimize(exported.model, input_size_limit=1 << 26, output_size_limit=1 << 26)
+        simplify(exported.model)
         model = exported.model_proto
     _tidy(model, dynamic_axes)
     return _at_opset(onnx, model, opset)

@@ -49,8 +49,7 @@ class Substructure:
             columns.append(formula(by_beta(exponent)))
             floors.append(max(floor * _SMALL_ANGLE ** (angles * exponent), 1e-30))
         values, units = torch.stack(columns, 1), torch.tensor(floors, dtype=torch.float64)
-        # ONNX's optimiser takes a sum with a tiny constant for a sum with zero, and drops it.
-        return torch.log((values / units + 1) * units) if log else values
+        return torch.log(values + units) if log else values
 
     @cached_property
     def particles(self) -> Particles:
