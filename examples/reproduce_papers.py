@@ -1,5 +1,6 @@
 """
 Reproducing the papers
+======================
 
 Train a tagger on a public data set with its paper's recipe, and print its figures beside the
 published ones. It downloads the data, and runs unchanged under ``torchrun``::
@@ -128,7 +129,7 @@ def main(arguments=None):
         for split, n in sizes.items()
     )
     *transformers, net = taggers(args.dataset)[args.tagger]
-    net.set_params(random_state=args.seed, checkpoint_dir=args.checkpoints)
+    net.set_params(recipe="paper", random_state=args.seed, checkpoint_dir=args.checkpoints)
     if args.dataset == "jetclass":
         net.set_params(**JETCLASS.get(args.tagger, {"max_epochs": 5}))
     if args.epochs:
@@ -146,7 +147,7 @@ def main(arguments=None):
     table["published"] = pd.Series(
         dict(zip(("accuracy", "auc", "rej50", "rej30"), figures, strict=False)), dtype=float
     )
-    print(f"{args.tagger} on {len(train[1]):,} jets for {net.max_epochs} epochs")
+    print(f"{args.tagger} on {len(train[1]):,} jets for {len(net.history_)} epochs")
     print(table.to_string(float_format="{:.4f}".format, na_rep="–"))
     if args.jets or args.epochs:
         print("This was not the full training, so the published figures are not expected.")

@@ -25,6 +25,7 @@ def test_it_prints_our_figures_beside_the_published(zenodo, tmp_path, capsys, da
     rows = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines()}
     X, y = reproduce_papers.FETCH[dataset]("test", return_X_y=True)
     assert float(rows["accuracy"][0]) == pytest.approx(skjet.load(path).score(X, y), abs=1e-4)
+    assert skjet.load(path)[-1].recipe == "paper"
     published = reproduce_papers.PUBLISHED[dataset].get(tagger, [None])[0]
     assert rows["accuracy"][1] == (f"{published:.4f}" if published else "–")
     assert ("Tbl_rej99.5" if dataset == "jetclass" else "rej30") in rows
