@@ -110,6 +110,8 @@ def extract(
         spec.pt_range.check(jets)
     of_backbone = list(spec.stages[0].features)
     pairs = jets.constituents.schema.pairs if needs.pairs else None
+    if TREE in of_backbone and (needs.momenta or needs.points or pairs):
+        _refuse_tree(jets.collections[TREE], needs)
     if needs.momenta or pairs:
         _require_momenta(jets, needs, of_backbone)
     shared = (*(pairs.fields if pairs else P4 * needs.momenta), *("points",) * needs.points)
@@ -165,6 +167,14 @@ def _only(jets: FlatJets, needs: Needs, key: str, names: tuple[str, ...]) -> Col
     if lacking := [name for name in names if name not in particles.fields]:
         raise ValueError(f"{needs.who} needs the fields {lacking} of the collection {key!r}.")
     return Collection(particles.offsets, {name: particles.fields[name] for name in names})
+
+
+def _refuse_tree(nodes: Collection, needs: Needs) -> None:
+    if not nodes.has_momenta and "points" not in nodes.fields:
+        raise ValueError(
+            f"{needs.who} needs momenta or angles, which the Lund tree's nodes do not have. "
+            "Remove LundTreeEncoder, or use LundNet or a network on features alone, such as PFN."
+        )
 
 
 def _require_momenta(jets: FlatJets, needs: Needs, keys: list[str]) -> None:

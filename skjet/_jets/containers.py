@@ -8,6 +8,7 @@ import awkward as ak
 import numpy as np
 
 from skjet._jets.flat import offsets_from
+from skjet._jets.schema import INPUT_POSITION, input_length_field
 
 
 def to_awkward(X: Any, columns: Sequence[str] | None) -> ak.Array:
@@ -78,9 +79,12 @@ def _merged(layout: ak.contents.Content, what: str) -> ak.contents.Content:
     kinds = [layout.project(tag) for tag in np.unique(tags).tolist()] or [layout.project(0)]
     names = [set(kind.fields) for kind in kinds]
     if uneven := sorted(set.union(*names) - set.intersection(*names)):
+        cure = "Give every sample the same fields first, for example a weight of 1."
+        if any(name.startswith((INPUT_POSITION, input_length_field(""))) for name in uneven):
+            cure = "Join the jets first, and transform them afterwards."
         raise ValueError(
             f"Only some of the {what} have the fields {uneven}, as after concatenating unlike "
-            "samples. Give every sample the same fields first, for example a weight of 1."
+            f"samples. {cure}"
         )
     if not names[0]:
         return layout

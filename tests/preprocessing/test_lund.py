@@ -118,6 +118,9 @@ def test_a_network_refuses_other_trees(fitted, X, y):
             net.predict(jets)
     with pytest.raises(ValueError, match="takes the Lund tree alone"):
         make_tagger("lundnet")[-1].fit(JetConstituentFeaturizer().transform(encoded), y)
+    for name in ("particlenet", "part", "rpcn"):
+        with pytest.raises(ValueError, match="Remove LundTreeEncoder"):
+            make_tagger(name).fit(encoded, y)
     with pytest.raises(ValueError, match="Put it first"):
         LundTreeEncoder().transform(JetConstituentFeaturizer().transform(X))
 
@@ -127,3 +130,9 @@ def test_augmentation_leaves_the_tree_alone(fitted, X, y):
     for augmentation in (Rotation(), ParticleDropout(collection="lund", invariant=["parent"])):
         with pytest.raises(ValueError, match="the Lund tree is made once"):
             make_tagger("lundnet", augment=[augmentation]).fit(X, y)
+
+
+def test_trees_of_padded_and_unpadded_jets_cannot_be_joined(fitted, X):
+    samples = X.constituents[:2], ak.pad_none(X.constituents[:2], 200)
+    with pytest.raises(ValueError, match="Join the jets first"):
+        fitted[-1].predict(ak.concatenate([fitted[0].transform(x) for x in samples]))
