@@ -19,6 +19,7 @@ from ._jets import as_jets as as_jets
 from ._jets.variables import jet_variable as jet_variable
 from ._model_file import load as load
 from ._model_file import save as save
+from ._recommended import make_tagger as make_tagger
 from ._training.net import StopTraining as StopTraining
 from .classifiers import ABCNetClassifier as ABCNetClassifier
 from .classifiers import EFNClassifier as EFNClassifier
