@@ -16,7 +16,7 @@ from skjet.datasets import make_jets
 from skjet.metrics import background_rejection
 
 _SIZES = {"train": 20_000, "test": 5_000}
-_SIMULATED = {"train": (8_000, 14), "test": (5_000, 24)}  # jets and seed
+_SIMULATED = {"train": (8_000, 14), "test": (3_000, 34)}  # jets and seed
 
 
 @cache

@@ -1,58 +1,96 @@
-"""Every tagger trained on the same budget, on top and on quark/gluon jets."""
+"""Every tagger on 20,000 top jets, with its default recipe and the same CPU time on one core."""
 
 import argparse
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
+import torch
 from sklearn.metrics import roc_auc_score
+from skorch.callbacks import Callback
 
-from benchmarks import samples
+import skjet
+from benchmarks import samples, zoo
 from benchmarks.timing import hardware, print_header, print_row
-from benchmarks.zoo import BLIND_TO_PID, NAMES, make_tagger
 from skjet.metrics import background_rejection
 
-TASKS = {"top": ("top", False), "q/g": ("qg", False), "q/g, PID": ("qg", True)}
+NAMES = ("make_tagger()", *zoo.NAMES)
+_BATCH_SIZE = 32  # the slow ones would otherwise take only a few steps
 
 
-def evaluate(tagger, train, test, epochs):
-    start = time.perf_counter()
-    tagger.fit(*train)
-    fitted = time.perf_counter()
-    score = tagger.decision_function(test[0])
-    scored = time.perf_counter()
-    y, rng = test[1], np.random.default_rng(0)
-    resamples = [rng.integers(len(y), size=len(y)) for _ in range(200)]
-    spread = np.std([background_rejection(y[rows], score[rows]) for rows in resamples])
-    module = getattr(tagger[-1], "module_", None)
-    return (
-        f"{np.mean((score > 0) == y):.3f}",
-        f"{roc_auc_score(y, score):.4f}",
-        f"{background_rejection(y, score):.0f} ± {spread:.0f}",
-        f"{sum(x.numel() for x in module.parameters()) / 1000:.0f}k" if module else "–",
-        f"{len(train[1]) * (epochs if module else 1) / (fitted - start):.0f}",
-        f"{len(y) / (scored - fitted):.0f}",
-    )
+class StepClock(Callback):
+    """Notes when each step ends, and stops after some seconds."""
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def on_train_begin(self, net, **kwargs):
+        self.times_ = []
+
+    def on_batch_end(self, net, **kwargs):
+        self.times_.append(time.process_time())
+        if len(self.times_) > 3 and self.times_[-1] - self.times_[0] > self.seconds:
+            raise skjet.StopTraining
+
+
+def build(name):
+    params = {"random_state": 0, "verbose": 0, "validation_fraction": None}
+    if name == "make_tagger()":
+        return skjet.make_tagger(**params)
+    return zoo.make_tagger(name, **params)
+
+
+def cpu_seconds(function, *args):
+    start = time.process_time()
+    result = function(*args)
+    return time.process_time() - start, result
+
+
+def spend(tagger, X, y, seconds):
+    """Fit for about so long: whole epochs, or one over part of the jets. Returns the jets seen."""
+    net = tagger[-1].set_params(max_epochs=1, batch_size=_BATCH_SIZE)
+    tagger.fit(X[: 2 * _BATCH_SIZE], y[: 2 * _BATCH_SIZE])  # compiles the kernels
+    net.set_params(callbacks=[("clock", StepClock(seconds / 20))])
+    tagger.fit(X[:4096], y[:4096])
+    step = np.median(np.diff(dict(net.net_.callbacks_)["clock"].times_))
+    passes = seconds / step * _BATCH_SIZE
+    epochs, n_jets = max(1, round(passes / len(y))), min(len(y), int(passes))
+    net.set_params(max_epochs=epochs, callbacks=None)
+    return epochs * n_jets, cpu_seconds(tagger.fit, X[:n_jets], y[:n_jets])[0]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.taggers", description=__doc__)
-    parser.add_argument("data", type=Path, help="folder with {top,qg}_{train,test}.parquet")
-    parser.add_argument("--jets", type=int, default=3000, help="to train on")
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("data", type=Path, help="folder with top_train and top_test.parquet")
+    parser.add_argument("--seconds", type=float, default=40, help="for each tagger's training")
     parser.add_argument("--taggers", nargs="+", choices=NAMES, default=NAMES)
     args = parser.parse_args()
-    print(f"{hardware()}; {args.jets} jets × {args.epochs} epochs\n")
-    print_header(
-        "Jets", "Tagger", "Accuracy", "AUC", "Rej50", "Parameters", "Fit, jets/s", "Predict, jets/s"
-    )
-    for task, (sample, pid) in TASKS.items():
-        train = samples.load(sample, args.jets, args.data)
-        test = samples.load(sample, 5000, args.data, "test")
-        for name in args.taggers:
-            if not (pid and name in BLIND_TO_PID):
-                tagger = make_tagger(name, pid, max_epochs=args.epochs, validation_fraction=None)
-                print_row(task, name, *evaluate(tagger, train, test, args.epochs))
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    X, y = samples.load("top", 20_000, args.data)
+    X_test, y_test = samples.load("top", 5000, args.data, "test")
+    print(f"{hardware()}\n")
+    print_header("Tagger", "Parameters", "Epochs", "Seconds", "AUC", "Rej80", "Predict, jets/s")
+    for name in args.taggers:
+        tagger, size, epochs = build(name), "–", "–"
+        if hasattr(tagger[-1], "max_epochs"):
+            seen, seconds = spend(tagger, X, y, args.seconds)
+            size = f"{sum(x.numel() for x in tagger[-1].module_.parameters()) / 1000:,.0f}k"
+            epochs = f"{seen / len(y):.2g}"
+        else:
+            seconds = cpu_seconds(tagger.fit(X[:99], y[:99]).fit, X, y)[0]
+        tagger.decision_function(X_test[:8])
+        predicting, scores = cpu_seconds(tagger.decision_function, X_test)
+        print_row(
+            name,
+            size,
+            epochs,
+            f"{seconds:.0f}",
+            f"{roc_auc_score(y_test, scores):.4f}",
+            f"{background_rejection(y_test, scores, 0.8):.0f}",
+            f"{len(y_test) / predicting:,.0f}",
+        )
 
 
 if __name__ == "__main__":

@@ -28,21 +28,17 @@ NAMES = (
     "LundNet",
     "rPCN",
 )
-BLIND_TO_PID = ("Observables + trees", "EFN", "LundNet")
-_TYPES = ["charge", "isChargedHadron", "isNeutralHadron", "isPhoton", "isElectron", "isMuon"]
 
 
-def make_tagger(name, pid=False, **params):
+def make_tagger(name, **params):
     if name == "Observables + trees":
         trees = HistGradientBoostingClassifier(random_state=0)
         return Pipeline([("observables", skjet.JetObservables()), ("net", trees)])
-    features = ("features", skjet.JetConstituentFeaturizer("kinpid" if pid else "kin"))
-    channels = ("charged_pt", "neutral_pt", "charged_multiplicity") if pid else ("pt",)
-    types = [("features", skjet.JetConstituentFeaturizer(_TYPES))] if pid else []
+    features = ("features", skjet.JetConstituentFeaturizer())
     *steps, net = {
         "EFN": [skjet.EFNClassifier()],
         "PFN": [features, skjet.PFNClassifier()],
-        "ResNeXt-50": [("images", skjet.JetImager(channels=channels)), skjet.ResNeXtClassifier()],
+        "ResNeXt-50": [("images", skjet.JetImager()), skjet.ResNeXtClassifier()],
         "P-CNN": [features, skjet.PCNNClassifier()],
         "ParticleNet-Lite": [features, skjet.ParticleNetLiteClassifier()],
         "ParticleNet": [features, skjet.ParticleNetClassifier()],
@@ -53,16 +49,16 @@ def make_tagger(name, pid=False, **params):
             ("pairs", skjet.PairwiseInteractionEncoder()),
             skjet.ParticleNeXtClassifier(),
         ],
-        "LGN": [*types, skjet.LGNClassifier()],
+        "LGN": [skjet.LGNClassifier()],
         "ParT (plain)": [features, skjet.ParTClassifier(pair_channels=None)],
         "ParT": [features, ("pairs", skjet.PairwiseInteractionEncoder()), skjet.ParTClassifier()],
-        "LorentzNet": [*types, skjet.LorentzNetClassifier()],
+        "LorentzNet": [skjet.LorentzNetClassifier()],
         "JEDI-net": [features, skjet.JEDINetClassifier()],
-        "EGNN": [*types, skjet.EGNNClassifier()],
-        "PELICAN": [*types, skjet.PELICANClassifier()],
+        "EGNN": [skjet.EGNNClassifier()],
+        "PELICAN": [skjet.PELICANClassifier()],
         "L-GATr-slim": [features, skjet.LGATrSlimClassifier()],
         "GN2": [features, skjet.GN2Classifier(jet_features=())],
         "LundNet": [("tree", skjet.LundTreeEncoder()), skjet.LundNetClassifier()],
-        "rPCN": [*types, skjet.RPCNClassifier()],
+        "rPCN": [skjet.RPCNClassifier()],
     }[name]
     return Pipeline([*steps, ("net", net.set_params(**{"random_state": 0, "verbose": 0} | params))])

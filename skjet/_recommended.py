@@ -12,23 +12,13 @@ from skjet.preprocessing import (
 )
 
 _SHARED = {"pair_features": True, "optimizer": "muon", "schedule": "trapezoid"}
-#: The number of particles kept, and the network's parameters.
-_SIZES: dict[str, tuple[int, dict[str, Any]]] = {
-    "small": (
-        64,
-        {"k": 6, "channels": ((32, 32), (48, 48)), "head": (128,)}
-        | {"max_epochs": 8, "lr": 5e-3, "weight_decay": 0.3},
-    ),
-    "medium": (
-        96,
-        {"k": 8, "channels": ((48, 48), (64, 64), (96, 96)), "head": (192,)}
-        | {"max_epochs": 14, "lr": 4e-3, "weight_decay": 0.3},
-    ),
-    "large": (
-        128,
-        {"k": 16, "channels": (64, 128, 256), "head": (256,)}
-        | {"max_epochs": 20, "lr": 2e-3, "weight_decay": 0.05},
-    ),
+_SIZES: dict[str, dict[str, Any]] = {
+    "small": {"k": 6, "channels": ((32, 32), (48, 48)), "head": (128,)}
+    | {"max_epochs": 14, "lr": 5e-3, "weight_decay": 0.4},
+    "medium": {"k": 8, "channels": ((48, 48), (64, 64), (96, 96)), "head": (192,)}
+    | {"max_epochs": 20, "lr": 5e-3, "weight_decay": 0.4},
+    "large": {"k": 16, "channels": (64, 128, 256), "head": (256,)}
+    | {"max_epochs": 20, "lr": 3e-3, "weight_decay": 0.01},
 }
 
 
@@ -60,12 +50,11 @@ def make_tagger(size: str = "small", *, features: Any = "kin", **net_params: Any
     """
     if not isinstance(size, str) or size not in _SIZES:
         raise ValueError(f"size must be one of {list(_SIZES)}; got {size!r}.")
-    max_particles, params = _SIZES[size]
-    net = ParticleNetClassifier().set_params(**_SHARED | params).set_params(**net_params)
+    net = ParticleNetClassifier(**_SHARED | _SIZES[size]).set_params(**net_params)
     return Pipeline(
         [
             ("observables", JetObservableEncoder()),
-            ("features", JetConstituentFeaturizer(features, max_particles)),
+            ("features", JetConstituentFeaturizer(features)),
             ("pairs", PairwiseInteractionEncoder()),
             ("net", net),
         ]

@@ -131,8 +131,8 @@ class TrainingParameters(BaseEstimator):
     def _recipe(self) -> Recipe:
         """The chosen recipe, under whatever the user has set."""
         recipe = self._paper if self.recipe == "paper" else self._tuned or self._paper
-        if self.optimizer not in ("auto", recipe.optimizer):  # a tuned rate suits one optimiser
-            recipe = recipe._replace(lr=self._paper.lr, weight_decay=self._paper.weight_decay)
+        if self.optimizer not in ("auto", recipe.optimizer):  # the tuning suits one optimiser
+            recipe = self._paper._replace(max_epochs=recipe.max_epochs)
         if self.pretrained is not None:
             recipe = recipe._replace(lr=self._paper.lr / _FINE_TUNING_SLOWDOWN)
         given = {name: getattr(self, name) for name in Recipe._fields}

@@ -87,6 +87,7 @@ class _ResNeXt(_Convolutional):
 
     _kind: ClassVar[str] = "ResNeXt"
     _paper: ClassVar[Recipe] = Recipe("adam", 1e-2, "steps", 30, 256)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _drops_embedding: ClassVar[bool] = True
     _parameter_constraints: ClassVar[dict] = {
         "units": ["array-like"],

@@ -58,6 +58,7 @@ class PFNRegressor(_PFN, NetworkRegressor):
 @dataclass(repr=False, eq=False)
 class _EFN(_PFN):
     _kind: ClassVar[str] = "EFN"
+    _tuned: ClassVar[Recipe] = _PFN._paper.with_muon(3e-3)
 
     def _needs(self) -> Needs:
         return replace(super()._needs(), features="unused", momenta=True)

@@ -53,6 +53,7 @@ class _LorentzNet(Equivariant):
     _kind: ClassVar[str] = "LorentzNet"
     # The batch is that of each of its four GPUs.
     _paper: ClassVar[Recipe] = Recipe("adamw", 1e-3, "cosine_restarts", 35, 32, 0.01)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {
         "width": [POSITIVE_INT],
         "step": [Interval(Real, 0, None, closed="left")],

@@ -29,6 +29,7 @@ class _JEDINet(JetNetwork):
 
     _kind: ClassVar[str] = "JEDINet"
     _paper: ClassVar[Recipe] = Recipe("adam", 1e-4, "constant", 20, 64)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {
         "width": [Interval(Integral, 2, None, closed="left")],
         "edge_width": [POSITIVE_INT],

@@ -23,6 +23,7 @@ class _LGN(Equivariant):
 
     _kind: ClassVar[str] = "LGN"
     _paper: ClassVar[Recipe] = Recipe("adam", 1e-3, "cosine", 10, 8)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {"channels": ["array-like"]}
 
     def _needs(self) -> Needs:

@@ -26,6 +26,7 @@ class _LundNet(JetNetwork):
 
     _kind: ClassVar[str] = "LundNet"
     _paper: ClassVar[Recipe] = Recipe("adam", 1e-3, "steps", 30, 256)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {"channels": ["array-like"], "width": [POSITIVE_INT]}
 
     def _needs(self) -> Needs:

@@ -24,6 +24,7 @@ class _PELICAN(Equivariant):
 
     _kind: ClassVar[str] = "PELICAN"
     _paper: ClassVar[Recipe] = Recipe("adamw", 2.5e-3, "cosine_restarts", 35, 64, 0.005)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {
         "width": [POSITIVE_INT],
         "message_width": [POSITIVE_INT],

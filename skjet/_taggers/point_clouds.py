@@ -59,6 +59,7 @@ class _PCT(_PointCloud):
 
     _kind: ClassVar[str] = "PCT"
     _paper: ClassVar[Recipe] = Recipe("adam", 1e-3, "staircase", 50, 32)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {"depth": [POSITIVE_INT]}
 
     def _needs(self) -> Needs:
@@ -116,6 +117,7 @@ class _ABCNet(_PointCloud):
 
     _kind: ClassVar[str] = "ABCNet"
     _paper: ClassVar[Recipe] = Recipe("adam", 1e-3, "staircase", 50, 64)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {
         "heads": ["array-like"],
         "inner_dropout": [Interval(Real, 0, 1, closed="left")],

@@ -50,12 +50,13 @@ class _FastAngular(Angular):
     def e3(self) -> Tensor:
         return self._run(kernels.correlators, True)[1]
 
-    def medoid_tau(self, n: int) -> Tensor:
-        return self._all_medoid_taus[n - 1]
+    def medoids(self, n: int) -> tuple[Tensor, Tensor]:
+        taus, slots = map(torch.from_numpy, self._all_medoids)
+        return taus[n - 1] / self.jets.radius**self.beta, slots[n - 1, :, :n]
 
     @cached_property
-    def _all_medoid_taus(self) -> Tensor:
-        return self._run(kernels.medoid_taus) / self.jets.radius**self.beta
+    def _all_medoids(self) -> tuple[np.ndarray, np.ndarray]:
+        return kernels.medoid_taus(*self._arguments)
 
     def leading_correlator(self, n_angles: int, n_particles: int) -> Tensor:
         return self._leading_correlators[n_angles, n_particles]
@@ -65,8 +66,12 @@ class _FastAngular(Angular):
         return self._run(kernels.leading_correlators)
 
     def _run(self, kernel: Callable, *options: bool) -> Tensor:
+        return torch.from_numpy(kernel(*self._arguments, *options))
+
+    @cached_property
+    def _arguments(self) -> tuple:
         columns = (x.contiguous().numpy() for x in (self.jets.z, *self.jets.positions))
-        return torch.from_numpy(kernel(*columns, self._counts, self.beta, *options))
+        return *columns, self.jets.mask.numpy().sum(1), self.beta
 
     def kt_tau(self, n: int) -> Tensor:
         return self._kt_taus[:, n - 1]
@@ -75,7 +80,3 @@ class _FastAngular(Angular):
     def _kt_taus(self) -> Tensor:
         taus = one_pass_kt_taus(*self.jets.packed, self.beta)
         return torch.from_numpy(taus) / self.jets.radius**self.beta
-
-    @cached_property
-    def _counts(self) -> np.ndarray:
-        return self.jets.mask.numpy().sum(1)

@@ -72,9 +72,10 @@ def correlators(
 @_kernel
 def medoid_taus(
     z: np.ndarray, y: np.ndarray, phi: np.ndarray, counts: np.ndarray, beta: float
-) -> np.ndarray:
-    """Σ z ΔR^β to the nearest of 1, 2, ... axes, as ``(axes, jets)``."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """For 1, 2, ... axes: Σ z ΔR^β to the nearest, ``(axes, jets)``, and the axes' slots."""
     result = np.zeros((MOST_MEDOIDS, len(counts)))
+    slots = np.zeros((MOST_MEDOIDS, len(counts), MOST_MEDOIDS), np.int64)
     size = (z.shape[1] + _LANES - 1) & -_LANES
     ys, phis, nearest = np.zeros(size), np.zeros(size), np.zeros(size)
     terms, axes = np.zeros((N_CANDIDATES, size)), np.zeros(MOST_MEDOIDS, np.int64)
@@ -101,7 +102,10 @@ def medoid_taus(
                     if tau < least:
                         least, axes[chosen] = tau, i
                 result[n_axes - 1, jet] = least
-    return result
+            for more in range(n_axes - 1, MOST_MEDOIDS):  # stands, if the particles run out
+                for i in range(n_axes):
+                    slots[more, jet, i] = axes[i]
+    return result, slots
 
 
 @_inline

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property, reduce
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from skjet.physics import kinematics
 from skjet.physics.features import Particles
 from skjet.physics.lorentz import minkowski
+from skjet.physics.subjets import Subjets, split
 
 N_CANDIDATES = 32  # the hardest particles, among which medoids are sought
 N_LEADING = 12  # the hardest particles, whose triples and quadruples make N2 and N3
@@ -83,15 +84,15 @@ class Substructure:
     @cached_property
     def delta_r2(self) -> Tensor:
         """``(jets, slots, slots)``."""
-        return self._delta_r2(*self.positions)
+        return self.delta_r2_from(*self.positions)
 
     @cached_property
     def candidates_delta_r2(self) -> Tensor:
         """``(jets, candidates, slots)``."""
         slots = self.first_slots(N_CANDIDATES)
-        return self._delta_r2(*(x.index_select(1, slots) for x in self.positions))
+        return self.delta_r2_from(*(x.index_select(1, slots) for x in self.positions))
 
-    def _delta_r2(self, y: Tensor, phi: Tensor) -> Tensor:
+    def delta_r2_from(self, y: Tensor, phi: Tensor) -> Tensor:
         pairs = zip((y, phi), self.positions, strict=True)
         dy, dphi = (a.float()[:, :, None] - b.float()[:, None] for a, b in pairs)
         dphi.abs_()
@@ -104,8 +105,9 @@ class Angular:
 
     def __init__(self, jets: Substructure, beta: float) -> None:
         self.jets, self.beta = jets, beta
-        self._medoids: list[Tensor] = []
-        self._medoid_taus: list[Tensor] = []
+        self._axes: list[tuple[Tensor, Tensor]] = []
+        self._medoids: list[tuple[Tensor, Tensor]] = []
+        self._subjets: dict[int, Subjets] = {}
 
     @cached_property
     def z(self) -> Tensor:
@@ -138,26 +140,36 @@ class Angular:
     def kt_tau(self, n: int) -> Tensor:
         raise TypeError("N-subjettiness about kT axes needs the jet clustered.")
 
-    def medoid_tau(self, n: int) -> Tensor:
-        """τ_n about particles. Each new axis is the one that lowers τ most, and then each of the
-        earlier ones in turn is chosen again in the same way."""
-        axes = self._medoids
+    def medoids(self, n: int) -> tuple[Tensor, Tensor]:
+        """τ_n about particles, and their slots. Each new axis is the one that lowers τ most, and
+        then each of the earlier ones in turn is chosen again in the same way."""
+        axes = self._axes
         while len(axes) < n:
             tau, new = self._best_axis(axes)
             axes.append(new)
             for i in range(len(axes) - 1):
                 tau, axes[i] = self._best_axis(axes[:i] + axes[i + 1 :])
-            self._medoid_taus.append(tau.double() / self.jets.radius**self.beta)
-        return self._medoid_taus[n - 1]
+            chosen = torch.stack([candidate for candidate, _ in axes], 1)
+            slots = chosen * (chosen < self.jets.mask.shape[1])
+            self._medoids.append((tau.double() / self.jets.radius**self.beta, slots))
+        return self._medoids[n - 1]
 
-    def _best_axis(self, others: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """An axis is given as each particle's z ΔR^β from it, ``(jets, 1, slots)``."""
+    def subjets(self, n: int) -> Subjets:
+        """Each particle belongs to the nearest of n medoids."""
+        if n not in self._subjets:
+            jets, slots = self.jets, self.medoids(n)[1]
+            distances = jets.delta_r2_from(*(x.gather(1, slots) for x in jets.positions))
+            self._subjets[n] = split(jets.p4, jets.z, jets.mask, distances)
+        return self._subjets[n]
+
+    def _best_axis(self, others: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Any]:
+        """An axis is a candidate, with each particle's z ΔR^β from it, ``(jets, 1, slots)``."""
         terms = candidates = self._candidates
         if others:
-            terms = torch.minimum(candidates, reduce(torch.minimum, others))
+            terms = torch.minimum(candidates, reduce(torch.minimum, (x for _, x in others)))
         tau, best = terms.sum(2).min(1)
         rows = candidates.flatten(0, 1).index_select(0, self._first_candidate + best)
-        return tau, rows[:, None]
+        return tau, (best, rows[:, None])
 
     @cached_property
     def _candidates(self) -> Tensor:
@@ -230,6 +242,19 @@ def _leading_n(n: int) -> Formula:
     )
 
 
+def _of_subjets(n: int) -> dict[str, Formula]:
+    def column(field: str, i: int, floor: float) -> Formula:
+        return Formula(lambda a: getattr(a.subjets(n), field)[:, i].double(), floor)
+
+    floors = {"z": 1e-3, "mass": 1.0, "multiplicity": 1.0, "pair_mass": 10.0}
+    counts = dict.fromkeys(floors, n) | {"pair_mass": math.comb(n, 2) * (n > 2)}
+    return {
+        f"subjets{n}_{field}{i + 1}": column(field, i, floor)
+        for field, floor in floors.items()
+        for i in range(counts[field])
+    }
+
+
 SUMS = {
     "mass": Formula(lambda a: minkowski(a.jets.total, a.jets.total).clamp(min=0).sqrt(), 1.0),
     "multiplicity": Formula(lambda a: a.jets.mask.double().sum(1), 1.0),
@@ -249,8 +274,9 @@ CORRELATORS = {
     "C2": Formula(lambda a: ratio(a.e3, a.e2.square()), 0.1, 1),
     "D2": Formula(lambda a: ratio(a.e3, a.e2.square() * a.e2)),
 }
-MEDOID_TAUS = _taus("medoid_tau", lambda a, n: a.medoid_tau(n), MOST_MEDOIDS)
+MEDOID_TAUS = _taus("medoid_tau", lambda a, n: a.medoids(n)[0], MOST_MEDOIDS)
+SUBJETS = _of_subjets(2) | _of_subjets(3) | _of_subjets(4)
 LEADING = {"leading_N2": _leading_n(2), "leading_N3": _leading_n(3)}
-FORMULAS = SUMS | KT_TAUS | CORRELATORS | MEDOID_TAUS | LEADING | SOFT_DROP
+FORMULAS = SUMS | KT_TAUS | CORRELATORS | MEDOID_TAUS | SUBJETS | LEADING | SOFT_DROP
 ANGULAR = [name for name in FORMULAS if name not in SUMS | SOFT_DROP]
 OBSERVABLES = (*FORMULAS, *(name + end for name in ANGULAR for end in BETAS))

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from skjet import JetObservables
 from skjet.physics.fast_observables import FastSubstructure
-from skjet.physics.observables import CORRELATORS, LEADING, MEDOID_TAUS, Substructure
+from skjet.physics.observables import CORRELATORS, LEADING, MEDOID_TAUS, SUBJETS, Substructure
 from tests.helpers import truncated
 
 
@@ -83,6 +83,26 @@ def test_medoid_subjettiness_follows_its_description(size, width):
     np.testing.assert_allclose(found, expected, 1e-4)
 
 
+def test_three_prongs_are_found_with_their_shares_and_masses():
+    pt = np.array([50.0, 60, 40, 200, 30, 10])
+    phi = np.array([0, 0.02, 0.5, -0.4, 0.51, 0.52])
+    prongs = [[3], [0, 1], [2, 4, 5]]
+
+    def mass(rows):
+        return np.sqrt(max(pt[rows].sum() ** 2 - abs(pt[rows] @ np.exp(1j * phi[rows])) ** 2, 0))
+
+    expected = {
+        "z": [pt[rows].sum() / pt.sum() for rows in prongs],
+        "mass": list(map(mass, prongs)),
+        "multiplicity": [1, 2, 3],
+        "pair_mass": sorted(mass(a + b) for a, b in itertools.combinations(prongs, 2))[::-1],
+    }
+    for field, values in expected.items():
+        names = [f"subjets3_{field}{i}" for i in (1, 2, 3)]
+        found = table({"pt": [pt], "eta": [0 * pt], "phi": [phi]}, observables=names).iloc[0]
+        np.testing.assert_allclose(found, values, 1e-4, 0.1 * (field == "mass"))
+
+
 @pytest.mark.parametrize("size", [4, 9, 40])
 def test_n2_and_n3_equal_their_defining_sums(size):
     jet, z, r = random_jet(size)
@@ -106,7 +126,7 @@ def test_the_formulas_of_an_export_give_what_the_kernels_give(beta):
     p4[..., 3] = p4.norm(dim=2)
     arguments = p4, torch.arange(45) < counts, p4.sum(1).double(), 0.8
     plain, fast = (
-        jets.observables([*CORRELATORS, *MEDOID_TAUS, *LEADING], beta)
+        jets.observables([*CORRELATORS, *MEDOID_TAUS, *SUBJETS, *LEADING], beta)
         for jets in (Substructure(*arguments), FastSubstructure(*arguments, (0.1, 0.0)))
     )
     torch.testing.assert_close(plain, fast, rtol=1e-4, atol=0)
