@@ -2,24 +2,20 @@
 Quickstart
 ==========
 
-Train ParticleNet on simulated top and QCD jets, and report its background rejection.
+Train the recommended tagger on simulated top and QCD jets, and report its background rejection.
 """
 
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
 
-from skjet import JetConstituentFeaturizer, ParticleNetClassifier
+from skjet import make_tagger
 from skjet.datasets import load_top_sample
 from skjet.metrics import background_rejection
 
 X, y = load_top_sample(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
 
-tagger = make_pipeline(
-    JetConstituentFeaturizer(), ParticleNetClassifier(max_epochs=3, random_state=0, verbose=1)
-)
-tagger.fit(X_train, y_train)
+tagger = make_tagger(random_state=0, verbose=1).fit(X_train, y_train)
 
 score = tagger.decision_function(X_test)
 print(f"AUC: {roc_auc_score(y_test, score):.4f}")

@@ -83,7 +83,7 @@ JETCLASS = {
 def taggers(dataset):
     """The steps of each tagger. Whatever is not set here is the paper's by default."""
     features = skjet.JetConstituentFeaturizer(FEATURES[dataset])
-    pairs, part = skjet.PairwiseInteractionEncoder(), RANGER | {"max_epochs": 20}
+    pairs = skjet.PairwiseInteractionEncoder()
     types = [] if dataset == "top" else [skjet.JetConstituentFeaturizer(TYPES, None)]
     tuning = {"pretrained": f"ParT_{FEATURES[dataset]}", "schedule": "constant"}
     return {
@@ -92,14 +92,14 @@ def taggers(dataset):
         "P-CNN": [features, skjet.PCNNClassifier()],
         "ResNeXt-50": [skjet.JetImager(), skjet.ResNeXtClassifier()],
         "ParticleNet-Lite": [features, skjet.ParticleNetLiteClassifier()],
-        "ParticleNet": [features, skjet.ParticleNetClassifier(optimizer="adamw", max_epochs=20)],
+        "ParticleNet": [features, skjet.ParticleNetClassifier()],
         "PCT": [features, skjet.PCTClassifier()],
         "ABCNet": [features, skjet.ABCNetClassifier()],
         "ParticleNeXt": [features, pairs, skjet.ParticleNeXtClassifier()],
         "LGN": [*types, skjet.LGNClassifier()],
-        "ParT": [features, pairs, skjet.ParTClassifier(**part)],
-        "ParT-plain": [features, skjet.ParTClassifier(pair_channels=None, **part)],
-        "ParT-fine-tuned": [features, pairs, skjet.ParTClassifier(**part | tuning)],
+        "ParT": [features, pairs, skjet.ParTClassifier()],
+        "ParT-plain": [features, skjet.ParTClassifier(pair_channels=None)],
+        "ParT-fine-tuned": [features, pairs, skjet.ParTClassifier(**tuning)],
         "LorentzNet": [*types, skjet.LorentzNetClassifier()],
         "JEDI-net": [features, skjet.JEDINetClassifier()],
         "EGNN": [*types, skjet.EGNNClassifier()],

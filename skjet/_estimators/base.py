@@ -54,21 +54,26 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
     tasks : dict from name to task, optional
         What to learn beside ``y``, from :mod:`skjet.tasks`. A task's parameters are the estimator's
         too, as ``tasks__<name>__weight``.
-    max_epochs : int
+    recipe : {"tuned", "paper"}, default="tuned"
+        What ``"auto"`` means in the next six parameters. ``"tuned"`` is what did best in skjet's
+        own measurements. ``"paper"`` is the network's published recipe, without augmentation.
+    max_epochs : int or "auto", default="auto"
     batch_size : int or "auto", default="auto"
-        ``"auto"`` is the paper's size, reduced (not below 32) until an epoch has 100 steps.
+        The tuned size is the paper's, reduced (not below 32) until an epoch has 100 steps.
         Under ``torchrun`` it counts the jets of all processes together.
     lr : float or "auto", default="auto"
-        The peak learning rate. ``"auto"`` is the paper's, or a tenth of it with ``pretrained``.
-    optimizer : {"adamw", "adam", "lion", "muon", "ranger", "sgd"} or a ``torch.optim`` class
-    weight_decay : float
-    schedule : str or callable
+        The peak learning rate. With ``pretrained``, ``"auto"`` is a tenth of the paper's.
+    optimizer : str or a ``torch.optim`` class, default="auto"
+        ``"adamw"``, ``"adam"``, ``"lion"``, ``"muon"``, ``"ranger"`` or ``"sgd"``. With another than
+        the recipe's own, the rate, decay and schedule default to the paper's.
+    weight_decay : float or "auto", default="auto"
+    schedule : str or callable, default="auto"
         A name from the manual, or a function from progress (0 to 1) to the factor on ``lr``.
         ``"constant"`` leaves the rate to your callbacks.
     validation_fraction : float or None, default=0.1
-        Share of each class held out to choose the best epoch, unless ``fit`` gets ``X_val``.
-        Jets with the same ``event_index`` stay together.
-        With None, every jet is trained on and the last epoch is kept.
+        Share of each class held out, unless ``fit`` gets ``X_val``. The latest epoch is kept whose
+        loss on them is not clearly above the lowest. Jets with the same ``event_index`` stay
+        together. With None, every jet is trained on and the last epoch is kept.
     patience : int or None, default=None
         Stop after this many epochs without a lower validation loss.
     augment : "auto", list or None, default="auto"

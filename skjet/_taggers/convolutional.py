@@ -19,7 +19,7 @@ from skjet.nn.convolutional import ResNeXt, SequenceCNN
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Convolutional(JetNetwork):
-    """The recipe that the ParticleNet paper uses for both."""
+    """The two baselines of the ParticleNet paper."""
 
     dropout: float = 0.5
 

@@ -47,7 +47,7 @@ class LGNClassifier(_LGN, NetworkClassifier):
     with their own tensor products, and with those of all other particles, so jets over 512
     particles are refused. The tensors are in float64 whatever ``precision`` is.
 
-    The channels and the recipe are those of the authors' example, with Adam for AMSGrad. The
+    The channels and ``recipe="paper"`` follow the authors' example, with Adam for AMSGrad. The
     details of a layer were chosen here: real filters made of ten bells, sums of the other
     particles' tensors both with and without the difference of momenta, and a rescaling of each
     tensor by its own invariant, which keeps real jets in range. So it is not the authors' network

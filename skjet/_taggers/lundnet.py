@@ -46,7 +46,7 @@ class _LundNet(JetNetwork):
 class LundNetClassifier(_LundNet, NetworkClassifier):
     """LundNet (arXiv:2012.08526), to follow a :class:`LundTreeEncoder`.
 
-    The defaults are the paper's network (392k parameters) and recipe. It sees the tree alone, and
+    The defaults are the paper's network (392k parameters). It sees the tree alone, and
     a jet without any splitting as one node of zeros. The training parameters are described in
     :class:`skjet.NetworkEstimator`.
 

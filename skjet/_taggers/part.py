@@ -111,9 +111,8 @@ class _ParT(JetNetwork):
 class ParTClassifier(_ParT, NetworkClassifier):
     """Particle Transformer (arXiv:2202.03772), to follow the featurizer and the pair encoder.
 
-    The default is the paper's network (2.14M parameters), trained with Muon. The paper's recipe is
-    ``optimizer="ranger", schedule="flat_decay", max_epochs=20``. The training parameters are
-    described in :class:`skjet.NetworkEstimator`.
+    The default is the paper's network (2.14M parameters). The training parameters are described
+    in :class:`skjet.NetworkEstimator`.
 
     weaver-core's version 2 is ``feed_forward="swiglu", normformer=False``. Its version 3 adds
     ``norm="rms", bias=False, dropout=0, stochastic_depth=0.1``. Both have 2.8M parameters, and

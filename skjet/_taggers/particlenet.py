@@ -34,7 +34,7 @@ class _ParticleNet(JetNetwork):
 
     _kind: ClassVar[str] = "ParticleNet"
     _paper: ClassVar[Recipe] = Recipe("adamw", 3e-3, "one_cycle", 20, 384, 1e-4)
-    _tuned: ClassVar[Recipe] = Recipe("muon", 3e-3, "one_cycle", 10, 384, 1e-4)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)._replace(max_epochs=10)
     _parameter_constraints: ClassVar[dict] = {
         "k": [Interval(Integral, 1, 4096, closed="left"), "array-like"],
         "channels": ["array-like"],
@@ -90,8 +90,7 @@ class _ParticleNet(JetNetwork):
 class ParticleNetClassifier(_ParticleNet, NetworkClassifier):
     """ParticleNet (arXiv:1902.08570), to follow a :class:`JetConstituentFeaturizer`.
 
-    The default is the paper's network (366k parameters), trained with Muon. The paper's recipe is
-    ``optimizer="adamw", max_epochs=20``. The training parameters are described in
+    The default is the paper's network (366k parameters). The training parameters are described in
     :class:`skjet.NetworkEstimator`.
 
     Parameters
@@ -146,7 +145,7 @@ class _ParticleNetLite(_ParticleNet):
 
 @dataclass(repr=False, eq=False)
 class ParticleNetLiteClassifier(_ParticleNetLite, NetworkClassifier):
-    """:class:`ParticleNetClassifier` with ParticleNet-Lite's network (26k) and recipe."""
+    """:class:`ParticleNetClassifier` with ParticleNet-Lite's network (26k parameters)."""
 
 
 @dataclass(repr=False, eq=False)

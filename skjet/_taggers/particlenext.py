@@ -30,6 +30,7 @@ class _ParticleNeXt(JetNetwork):
 
     _kind: ClassVar[str] = "ParticleNeXt"
     _paper: ClassVar[Recipe] = Recipe("adamw", 3e-3, "one_cycle", 20, 128, 1e-4)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {
         "k": [POSITIVE_INT, "array-like"],
         "width": [POSITIVE_INT],
