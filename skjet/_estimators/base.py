@@ -64,8 +64,8 @@ class NetworkEstimator(TransformerMixin, TrainingParameters, ABC):
     lr : float or "auto", default="auto"
         The peak learning rate. With ``pretrained``, ``"auto"`` is a tenth of the paper's.
     optimizer : str or a ``torch.optim`` class, default="auto"
-        ``"adamw"``, ``"adam"``, ``"lion"``, ``"muon"``, ``"ranger"`` or ``"sgd"``. With another than
-        the recipe's own, the rate, decay and schedule default to the paper's.
+        ``"adamw"``, ``"adam"``, ``"lion"``, ``"muon"``, ``"ranger"`` or ``"sgd"``. With another
+        than the recipe's own, the rate, decay and schedule default to the paper's.
     weight_decay : float or "auto", default="auto"
     schedule : str or callable, default="auto"
         A name from the manual, or a function from progress (0 to 1) to the factor on ``lr``.

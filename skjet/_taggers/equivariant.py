@@ -71,9 +71,9 @@ class _LorentzNet(Equivariant):
 class LorentzNetClassifier(_LorentzNet, NetworkClassifier):
     """LorentzNet (arXiv:2201.08187), on jets as they are or after a featurizer.
 
-    The defaults are the paper's network (224k parameters). Its cost grows with the
-    square of the multiplicity, and jets over 512 particles are refused. The training parameters
-    are described in :class:`skjet.NetworkEstimator`.
+    The defaults are the paper's network (224k parameters). Its cost grows with the square of the
+    multiplicity, and jets over 512 particles are refused. The training parameters are described in
+    :class:`skjet.NetworkEstimator`.
 
     Parameters
     ----------

@@ -28,6 +28,7 @@ class _GN2(JetNetwork):
 
     _kind: ClassVar[str] = "GN2"
     _paper: ClassVar[Recipe] = Recipe("adamw", 5e-4, "one_cycle", 20, 4000, 1e-4)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)
     _parameter_constraints: ClassVar[dict] = {
         "width": [POSITIVE_INT],
         "depth": [POSITIVE_INT],
@@ -53,9 +54,9 @@ class _GN2(JetNetwork):
 class GN2Classifier(_GN2, NetworkClassifier):
     """ATLAS's flavour tagger GN2, to follow a :class:`JetConstituentFeaturizer` on tracks.
 
-    The tracks need no four-momenta. The sizes and the recipe are those described for GN2, and have
-    not been compared with ATLAS's own code; the feed-forward width is skjet's choice. For its
-    auxiliary tasks, whose defaults are GN2's too, pass ``tasks={"origin":
+    The tracks need no four-momenta. The sizes and ``recipe="paper"`` are those described for GN2,
+    and have not been compared with ATLAS's own code; the feed-forward width is skjet's choice. For
+    its auxiliary tasks, whose defaults are GN2's too, pass ``tasks={"origin":
     ParticleLabelTask("origin"), "vertices": VertexTask("vertex")}`` with your fields' names. The
     training parameters are described in :class:`skjet.NetworkEstimator`.
 

@@ -147,11 +147,10 @@ class ABCNetClassifier(_ABCNet, NetworkClassifier):
     """ABCNet (arXiv:2001.05311), to follow a :class:`JetConstituentFeaturizer`.
 
     Each particle attends to its nearest neighbours. The sizes and ``recipe="paper"`` are the
-    authors' for
-    quarks and gluons, except that the rate's factor of 0.7 was chosen to come after each tenth of
-    the training. The two scores in the attention are added before any activation: their code
-    rectifies each, which cancels the particle's own. The training parameters are described in
-    :class:`skjet.NetworkEstimator`.
+    authors' for quarks and gluons, except that the rate's factor of 0.7 was chosen to come after
+    each tenth of the training. The two scores in the attention are added before any activation:
+    their code rectifies each, which cancels the particle's own. The training parameters are
+    described in :class:`skjet.NetworkEstimator`.
 
     Parameters
     ----------
