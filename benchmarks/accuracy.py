@@ -46,11 +46,6 @@ class WeightAverage(Callback):
 INGREDIENTS = {
     "As it is": {},
     "Without observables": {"observables": "passthrough"},
-    "Without the subjets' observables": {
-        "observables__observables": [
-            name for name in skjet.JetObservableEncoder._DEFAULT if name not in SUBJETS
-        ]
-    },
     "Without pair features": {"net__pair_features": False},
     "Without rotations and reflections": {"net__augment": None},
     "With the paper's optimiser and schedule": {
@@ -58,6 +53,9 @@ INGREDIENTS = {
         "net__schedule": "one_cycle",
         "net__lr": 3e-3,
         "net__weight_decay": 1e-4,
+    },
+    "With the subjets' observables": {
+        "observables__observables": [*skjet.JetObservableEncoder._DEFAULT, *SUBJETS]
     },
     "With particle dropout": {"net__augment": [Rotation(), Reflection(), ParticleDropout(0.1)]},
     "With weight averaging": {"net__callbacks": [WeightAverage()]},

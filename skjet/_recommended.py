@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from skjet.classifiers import ParticleNetClassifier
+from skjet.physics.observables import SUBJETS
 from skjet.preprocessing import (
     JetConstituentFeaturizer,
     JetObservableEncoder,
@@ -51,9 +52,11 @@ def make_tagger(size: str = "small", *, features: Any = "kin", **net_params: Any
     if not isinstance(size, str) or size not in _SIZES:
         raise ValueError(f"size must be one of {list(_SIZES)}; got {size!r}.")
     net = ParticleNetClassifier(**_SHARED | _SIZES[size]).set_params(**net_params)
+    # On small samples the subjets' observables only help the network to overtrain.
+    observables = None if size == "small" else [*JetObservableEncoder._DEFAULT, *SUBJETS]
     return Pipeline(
         [
-            ("observables", JetObservableEncoder()),
+            ("observables", JetObservableEncoder(observables)),
             ("features", JetConstituentFeaturizer(features)),
             ("pairs", PairwiseInteractionEncoder()),
             ("net", net),

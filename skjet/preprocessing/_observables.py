@@ -26,7 +26,6 @@ from skjet.physics.observables import (
     MEDOID_TAUS,
     OBSERVABLES,
     SOFT_DROP,
-    SUBJETS,
     SUMS,
     Substructure,
     without_ending,
@@ -148,11 +147,10 @@ class JetObservableEncoder(JaggedTransformer, _Observables):
     observables : sequence of str, optional
         By default ``mass, multiplicity, girth, pt_dispersion``; the correlators ``e2, e3, C2, D2,
         e2_beta05, e2_beta2, C2_beta2, D2_beta2``; ``leading_N2`` and ``leading_N3``, of the 12
-        hardest particles; ``medoid_tau1`` to ``medoid_tau4`` with the ratios ``medoid_tau21``,
-        ``32`` and ``43``, whose axes are chosen among the 32 hardest particles; and the ``z``,
-        ``mass``, ``multiplicity`` and ``pair_mass`` of the subjets about those axes, as in
-        ``subjets3_mass1``. ``tau1`` and the others with kT axes, and those of soft drop, may be
-        named too, but cannot be exported.
+        hardest particles; and ``medoid_tau1`` to ``medoid_tau4`` with the ratios ``medoid_tau21``,
+        ``32`` and ``43``, whose axes are chosen among the 32 hardest particles. Those of the
+        subjets about these axes, such as ``subjets3_mass1``, may be named too. So may ``tau1`` and
+        the others with kT axes, and those of soft drop, but they cannot be exported.
     radius : float, default=0.8
     beta : float, default=1
     softdrop_z_cut : float, default=0.1
@@ -178,7 +176,6 @@ class JetObservableEncoder(JaggedTransformer, _Observables):
         *("e2_beta05", "e2_beta2", "C2_beta2", "D2_beta2"),
         *LEADING,
         *MEDOID_TAUS,
-        *SUBJETS,
     )
     _parameter_constraints: ClassVar[dict] = {
         **_Observables._parameter_constraints,

@@ -69,7 +69,7 @@ def test_files_streams_and_the_model_file_give_the_same(tagger, X, y, tmp_path):
 def test_onnx_computes_them_from_the_momenta(X, y, tmp_path):
     """``make_tagger``'s test exports the whole default set."""
     runtime = pytest.importorskip("onnxruntime")
-    tagger = pipeline(JetObservableEncoder(["girth", "D2", "subjets2_mass1"])).fit(X, y)
+    tagger = pipeline(JetObservableEncoder(["girth", "D2", "subjets3_pair_mass2"])).fit(X, y)
     skjet.export.to_onnx(tagger, path := tmp_path / "model.onnx", opset=15)
     inputs = {x.name for x in runtime.InferenceSession(path).get_inputs()}
     assert inputs == {"p4", "mask"}
