@@ -18,9 +18,10 @@ from skjet._jets.stretches import stretch_rows
 from skjet._jets.tree import TREE
 from skjet._training import user_callbacks
 from skjet._training.augmenter import Augmenter
-from skjet.augment import Augmentation, ParticleDropout, Rotation
+from skjet.augment import Augmentation, ParticleDropout, Reflection, Rotation
 from skjet.augment import _directions as directions
 from skjet.augment._kinds import listed
+from skjet.augment._motion import Motion
 from skjet.augment._survey import CannotMoveError, Survey
 from skjet.tasks import (
     ClassificationTask,
@@ -50,19 +51,37 @@ class Circumstances:
     @cached_property
     def why_not_turned(self) -> str | None:
         """What the jets themselves have against rotation and reflection."""
+        if self.survey.width(self._motion) > _MAX_JET_RADIUS:
+            return "the particles spread too far from the axis for one jet"
+        return self._classes_differ(self._sample[0], "which way round their jets lie")
+
+    @property
+    def why_not_mirrored(self) -> str | None:
+        return self._classes_differ(directions.handedness(self._sample[0]), "their handedness")
+
+    def _classes_differ(self, values: np.ndarray, what: str) -> str | None:
+        for name, labels in self._sample[1]:
+            if directions.tell_apart(values, labels):
+                return f"the classes of {name!r} differ in {what}"
+        return None
+
+    @cached_property
+    def _motion(self) -> Motion:
         motion = self.survey.motion([Rotation()])
         assert motion is not None
-        if self.survey.width(motion) > _MAX_JET_RADIUS:
-            return "the particles spread too far from the axis for one jet"
+        return motion
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, list[tuple[str, np.ndarray]]]:
+        """Some jets' phases, and their classes in each task that has any."""
         X, rows = self.given.X, stretch_rows(len(self.given.X), _JETS_FOR_DIRECTIONS)
         jets = X.take(rows) if isinstance(X, FlatJets) else flatten_jets(X[rows])
-        phases = directions.phases(jets, motion)
-        for place, (name, task) in enumerate(self.tasks):
-            if isinstance(task, ClassificationTask):
-                labels = task.encode(task.read(jets) if place else self.given.y[rows])
-                if directions.tell_apart(phases, labels):
-                    return f"the classes of {name!r} differ in which way round their jets lie"
-        return None
+        labels = [
+            (name, task.encode(task.read(jets) if place else self.given.y[rows]))
+            for place, (name, task) in enumerate(self.tasks)
+            if isinstance(task, ClassificationTask)
+        ]
+        return directions.phases(jets, self._motion), labels
 
 
 def survey(X: Jets, needs: Needs, spec: InputSpec) -> Survey:
@@ -157,4 +176,5 @@ def _why_risky(augmentation: Augmentation, fit: Circumstances) -> str | None:
     if not augmentation.is_rigid:
         whole = [key for key, task in fit.tasks if isinstance(task, _OF_WHOLE_JETS)]
         return f"the targets of {whole} describe the jets as they are" if whole else None
-    return fit.why_not_turned
+    mirrors = isinstance(augmentation, Reflection)
+    return fit.why_not_turned or (fit.why_not_mirrored if mirrors else None)

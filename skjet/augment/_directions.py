@@ -1,4 +1,4 @@
-"""Whether the way round that jets lie tells their classes apart.
+"""Whether the way round that jets lie, or their handedness, tells their classes apart.
 
 A network that has seen only rotated jets learns a direction slowly, so the last steps of a fit
 suffice for a faint one, such as colour flow, but not for one that decides the class.
@@ -19,7 +19,7 @@ _SIGNIFICANT = 3.5  # times the noise; by chance, once in 200,000
 
 
 def phases(jets: FlatJets, motion: Motion) -> np.ndarray:
-    """``(jets, moments)``: the directions of angular moments, as complex numbers of size 1 or 0.
+    """``(jets, weights, harmonics)``: the directions of angular moments, of size 1 or 0.
 
     The moments are weighted by 1, by pT, and by each feature that a rotation leaves as it is.
     """
@@ -34,12 +34,25 @@ def phases(jets: FlatJets, motion: Motion) -> np.ndarray:
             features = particles.fields["features"][:, still]
             weights = np.hstack([weights, features - features.mean(0)])
         position, shape = x + 1j * y, (len(jets), len(x))
-        direction = _unit(position)
+        direction, harmonics = _unit(position), []
         for _ in range(_HARMONICS):
             by_jet = csr_array((position, np.arange(len(x)), particles.offsets), shape)
-            moments.append(by_jet @ weights)
+            harmonics.append(by_jet @ weights)
             position = position * direction
+        moments.append(np.stack(harmonics, axis=2))
     return _unit(np.hstack(moments))
+
+
+def handedness(phases: np.ndarray) -> np.ndarray:
+    """Sines of the angles between moments, which a rotation keeps and a reflection negates.
+
+    Each moment is measured from the plain ones and from those weighted by pT.
+    """
+    harmonics = np.arange(1, _HARMONICS + 1)
+    # At [a, b], the multiple of harmonic a's angle that turns as fast as that of b at [b, a].
+    times = (np.lcm.outer(harmonics, harmonics) // harmonics[:, None]).astype(np.float32)
+    angles = np.angle(phases).astype(np.float32)
+    return np.sin(angles[:, :2, None, :, None] * times - angles[:, None, :, None] * times.T)
 
 
 def tell_apart(phases: np.ndarray, labels: np.ndarray) -> bool:

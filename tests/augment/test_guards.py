@@ -65,6 +65,17 @@ def test_auto_does_not_turn_jets_whose_direction_tells_their_class(signal):
     assert all("which way round their jets lie" in why for why in found.left_out.values())
 
 
+@pytest.mark.parametrize("differ", [True, False])
+def test_auto_turns_but_does_not_mirror_classes_that_are_mirror_images(differ):
+    rng, y = np.random.default_rng(0), np.arange(800) // 400
+    prongs = np.repeat([0, 0.25, 0.1 + 0.08j], [4, 3, 1]) + rng.normal(0, 0.03, (800, 8))
+    prongs = np.where(y[:, None] * differ, prongs.conj(), prongs)
+    prongs *= np.exp(2j * np.pi * rng.random((800, 1)))
+    found = record(tiny_tagger(), toy_jets(prongs.real, prongs.imag), y)
+    why = {"Reflection": "the classes of 'y' differ in their handedness"}
+    assert found.left_out == (why if differ else {})
+
+
 def test_top_jets_are_turned(sample):
     assert applied(tiny_tagger(batch_size=4096), sample[0][:2500], sample[1]) == BOTH
 
