@@ -94,7 +94,8 @@ class BestEpoch(Callback):
 
 def clearly_worse(losses: Losses, other: Losses) -> bool:
     """A one-sided t-test of the mean losses."""
-    if _mean(losses) > _BEYOND_DOUBT * _mean(other) > 0:
+    # Negative weights can cancel a mean loss, so its size is taken from the batches.
+    if _mean(losses) > _BEYOND_DOUBT * _mean(np.abs(other).tolist()):
         return True
     (a, sizes), (b, other_sizes) = np.transpose(losses), np.transpose(other)
     if (count := min(len(a), len(b))) < 2:

@@ -48,6 +48,11 @@ def test_a_diverged_epoch_is_dropped_however_much_its_losses_scatter():
     assert kept_epoch([[0.5] * 4, [0.2] * 4, [0, 0, 0, 900]]) == 2
 
 
+def test_a_loss_that_negative_weights_cancel_is_no_yardstick():
+    assert kept_epoch([[0.5, -0.4, 0.3, -0.38], [0.4, -0.3, 0.3, -0.2]]) == 2
+    assert kept_epoch([[0.5, -0.4, 0.3, -0.5], [0, 0, 0, 900]]) == 1
+
+
 def test_the_comparison_is_a_paired_t_test():
     pairs = [noisy([0.27, 0.2], seed) for seed in range(40)]
     expected = [ttest_rel(a, b, alternative="greater").pvalue < 0.01 for a, b in pairs]
