@@ -135,6 +135,8 @@ class TrainingParameters(BaseEstimator):
             recipe = self._paper._replace(max_epochs=recipe.max_epochs)
         if self.pretrained is not None:
             recipe = recipe._replace(lr=self._paper.lr / _FINE_TUNING_SLOWDOWN)
+        if user_callbacks.has_scheduler(self.callbacks):
+            recipe = recipe._replace(schedule="constant")
         given = {name: getattr(self, name) for name in Recipe._fields}
         return recipe._replace(**{name: x for name, x in given.items() if x != "auto"})
 

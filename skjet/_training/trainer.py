@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from skorch.callbacks import LRScheduler
 from skorch.history import History
 from tqdm.auto import tqdm
 
@@ -127,7 +126,7 @@ def _callbacks(settings: Settings, is_leader: bool) -> list[Any]:
     users = user_callbacks.for_fit(settings.callbacks, is_leader)
     own: list[Any] = [("best_epoch", BestEpoch(settings.patience))]
     if factor := _named(SCHEDULES, settings.schedule):
-        if any(isinstance(user_callbacks.unnamed(item), LRScheduler) for item in users):
+        if user_callbacks.has_scheduler(users):
             raise ValueError(
                 "An LRScheduler callback and the schedule parameter would both set the learning "
                 "rate. Pass schedule='constant' to leave it to the callback."

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from skorch.callbacks import Checkpoint, TensorBoard, TrainEndCheckpoint
+from skorch.callbacks import Checkpoint, LRScheduler, TensorBoard, TrainEndCheckpoint
 
 from skjet._training.device import on_host
 
@@ -12,6 +12,10 @@ from skjet._training.device import on_host
 def unnamed(item: Any) -> Any:
     """skorch takes a callback either alone or as a ``(name, callback)`` pair."""
     return item[1] if isinstance(item, tuple | list) else item
+
+
+def has_scheduler(items: Sequence | None) -> bool:
+    return any(isinstance(unnamed(item), LRScheduler) for item in items or ())
 
 
 def for_fit(items: Sequence | None, is_leader: bool) -> list[Any]:

@@ -144,11 +144,11 @@ def test_callbacks_can_score_schedule_and_stop(X, y):
         ("steps", LRScheduler("StepLR", step_size=1, gamma=0.5)),
         EarlyStopping(patience=2, threshold=0.9),
     ]
-    tagger = tiny_tagger(max_epochs=9, lr=0.004, schedule="constant", callbacks=callbacks).fit(X, y)
+    tagger = tiny_tagger(max_epochs=9, lr=0.004, callbacks=callbacks).fit(X, y)
     assert tagger[-1].history_[:, "event_lr"] == [0.004, 0.002, 0.001]
     assert 0 < tagger[-1].history_[-1, "roc_auc"] <= 1
     with pytest.raises(ValueError, match="schedule='constant'"):
-        tiny_tagger(callbacks=callbacks).fit(X, y)
+        tiny_tagger(schedule="cosine", callbacks=callbacks).fit(X, y)
 
 
 def test_a_non_finite_loss_is_an_error_and_leaves_no_model(X, y):
