@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from skjet._training.recipe import Recipe
 from skjet.classifiers import ParticleNetClassifier
 from skjet.physics.observables import SUBJETS
 from skjet.preprocessing import (
@@ -51,7 +52,12 @@ def make_tagger(size: str = "small", *, features: Any = "kin", **net_params: Any
     """
     if not isinstance(size, str) or size not in _SIZES:
         raise ValueError(f"size must be one of {list(_SIZES)}; got {size!r}.")
-    net = ParticleNetClassifier(**_SHARED | _SIZES[size]).set_params(**net_params)
+    params = _SHARED | _SIZES[size]
+    if net_params.get("recipe") == "paper":
+        params |= dict.fromkeys(Recipe._fields, "auto")
+    if net_params.get("pretrained") is not None:  # the sizes' rates are for random weights
+        params["lr"] = "auto"
+    net = ParticleNetClassifier(**params).set_params(**net_params)
     # On small samples the subjets' observables only help the network to overtrain.
     observables = None if size == "small" else [*JetObservableEncoder._DEFAULT, *SUBJETS]
     return Pipeline(

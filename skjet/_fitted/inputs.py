@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 from skjet._jets.scale import PtRange
 from skjet._jets.schema import Feature, Image
 
+_NAMED = 3  # expressions in an error; the observables alone are dozens
+
 
 class Stage(NamedTuple):
     """The names of a network's inputs, when it was built or after fine-tuning added some."""
@@ -56,11 +58,13 @@ class InputSpec:
         """Refuse jets, called ``name``, that were transformed in another way."""
         for collection, features in self.features.items():
             _check_features(name, collection, found.features[collection], features, may_add)
-        expressions = {key: found.expressions.get(key) for key in self.expressions}
+        changed = [key for key, x in self.expressions.items() if found.expressions.get(key) != x]
         comparisons: dict[str, list[Any]] = {
             "pair features": [list(found.pair_features), list(self.pair_features)],
             "image": [x and x._asdict() for x in (found.image, self.image)],
-            "expressions": [expressions, self.expressions],
+            "expressions": [
+                {key: x.expressions.get(key) for key in changed[:_NAMED]} for x in (found, self)
+            ],
         }
         for what, (have, want) in comparisons.items():
             if have != want:

@@ -31,6 +31,26 @@ def test_sizes_grow_and_take_the_networks_parameters(X, y):
     assert sizes == sorted(set(sizes))
 
 
+def test_fine_tuning_and_the_papers_recipe_replace_the_sizes_rates(X, y):
+    def rates(**params):
+        tagger = skjet.make_tagger(max_epochs=1, schedule="constant", **params)
+        optimizer = tagger.fit(X[:16], y[:16])["net"].net_.optimizer_
+        return tagger, type(optimizer).__name__, [group["lr"] for group in optimizer.param_groups]
+
+    first, name, found = rates(recipe="paper")
+    assert (name, found) == ("AdamW", [3e-3])
+    found = rates(pretrained=first)[2]
+    assert (min(found), max(found)) == pytest.approx((3e-4, 50 * 3e-4))
+    assert min(rates(pretrained=first, lr=1e-5)[2]) == 1e-5
+
+
+def test_changed_observables_are_named_briefly(X, y):
+    tagger = skjet.make_tagger(max_epochs=1).fit(X[:16], y[:16])
+    with pytest.raises(ValueError, match=r"e2\(beta=2.0\).*e2\(beta=1.0\)") as error:
+        tagger.set_params(observables__beta=2).predict(X[:2])
+    assert len(str(error.value)) < 600
+
+
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="size must be one of.*'small'"):
         skjet.make_tagger("tiny")
