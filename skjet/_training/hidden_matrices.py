@@ -51,6 +51,8 @@ def _never_applied_to_learned_values(outputs: list[Tensor]) -> set[Tensor]:
         learned = any(values[operand].learned for operand in operands[node])
         matrices = list(dict.fromkeys(m for x in operands[node] for m in values[x].matrices))
         fused = isinstance(node, torch.autograd.function.FunctionCtx)
+        # A kernel may take its weights in one table, along with learned values.
+        fused |= learned and node.name().startswith("StackBackward")
         if matrices and (fused or _PRODUCT.search(node.name())):
             # A kernel of several layers takes their weights in order.
             hidden.update(matrices if learned else matrices[1:])
