@@ -52,7 +52,7 @@ def make_tagger(size: str = "small", *, features: Any = "kin", **net_params: Any
     """
     if not isinstance(size, str) or size not in _SIZES:
         raise ValueError(f"size must be one of {list(_SIZES)}; got {size!r}.")
-    params = _SHARED | _SIZES[size]
+    params: dict[str, Any] = _SHARED | _SIZES[size]
     if net_params.get("recipe") == "paper":
         params |= dict.fromkeys(Recipe._fields, "auto")
     if net_params.get("pretrained") is not None:  # the sizes' rates are for random weights
