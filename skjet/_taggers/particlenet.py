@@ -140,7 +140,7 @@ class _ParticleNetLite(_ParticleNet):
     head: int | Sequence[int] = (128,)
 
     _paper: ClassVar[Recipe] = Recipe("adamw", 5e-3, "one_cycle", 20, 1024, 1e-4)
-    _tuned: ClassVar[Recipe] = _paper.with_muon(1e-2)
+    _tuned: ClassVar[Recipe] = _paper.with_muon(3e-3)._replace(weight_decay=0.3)
 
 
 @dataclass(repr=False, eq=False)
