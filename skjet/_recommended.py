@@ -6,7 +6,6 @@ from sklearn.pipeline import Pipeline
 
 from skjet._training.recipe import Recipe
 from skjet.classifiers import ParticleNetClassifier
-from skjet.physics.observables import SUBJETS
 from skjet.preprocessing import (
     JetConstituentFeaturizer,
     JetObservableEncoder,
@@ -18,7 +17,7 @@ _SIZES: dict[str, dict[str, Any]] = {
     "small": {"k": 6, "channels": ((32, 32), (48, 48)), "head": (128,)}
     | {"max_epochs": 14, "lr": 5e-3, "weight_decay": 0.4},
     "medium": {"k": 8, "channels": ((48, 48), (64, 64), (96, 96)), "head": (192,)}
-    | {"max_epochs": 20, "lr": 5e-3, "weight_decay": 0.4},
+    | {"max_epochs": 14, "lr": 5e-3, "weight_decay": 0.4},
     "large": {"k": 16, "channels": (64, 128, 256), "head": (256,)}
     | {"max_epochs": 20, "lr": 3e-3, "weight_decay": 0.01},
 }
@@ -34,9 +33,9 @@ def make_tagger(size: str = "small", *, features: Any = "kin", **net_params: Any
     Parameters
     ----------
     size : {"small", "medium", "large"}, default="small"
-        ``"small"`` trains on 20,000 jets in about a minute of one core. ``"medium"`` takes some six
-        times as long, and is better. ``"large"`` has the layers of the paper's ParticleNet, for
-        millions of jets on a GPU; its recipe has not been tuned.
+        ``"small"`` trains on 20,000 jets in about a minute of one core. ``"medium"`` takes three
+        times as long, and has room to learn from more jets. ``"large"`` has the layers of the
+        paper's ParticleNet, for millions of jets on a GPU; its recipe has not been tuned.
     features : str or list, default="kin"
         As for :class:`JetConstituentFeaturizer`. ``"kinpid"`` adds the particles' types, and
         ``"full"`` also their displacements.
@@ -58,11 +57,9 @@ def make_tagger(size: str = "small", *, features: Any = "kin", **net_params: Any
     if net_params.get("pretrained") is not None:  # the sizes' rates are for random weights
         params["lr"] = "auto"
     net = ParticleNetClassifier(**params).set_params(**net_params)
-    # On small samples the subjets' observables only help the network to overtrain.
-    observables = None if size == "small" else [*JetObservableEncoder._DEFAULT, *SUBJETS]
     return Pipeline(
         [
-            ("observables", JetObservableEncoder(observables)),
+            ("observables", JetObservableEncoder()),
             ("features", JetConstituentFeaturizer(features)),
             ("pairs", PairwiseInteractionEncoder()),
             ("net", net),
