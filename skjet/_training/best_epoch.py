@@ -5,6 +5,7 @@ kept unless it is clearly worse than the best, judged by how the difference scat
 validation batches.
 """
 
+import math
 import warnings
 from typing import Any
 
@@ -34,15 +35,16 @@ class BestEpoch(Callback):
     def initialize(self) -> "BestEpoch":
         self.lowest_: Losses = []
         self.lowest_early_: Losses = []
-        self.epoch_ = 0
+        self.epoch_, self.loss_to_beat_ = 0, math.inf
         self.weights_: dict[str, Any] = {}
         return self
 
     def on_train_begin(self, net: TaggerNet, dataset_valid: Any = None, **kwargs: Any) -> None:
         self.last_gain_ = len(net.history)
         earlier = [row["epoch"] for row in net.history if row.pop("restored", False)]
-        if earlier and dataset_valid is not None:  # a warm start must not lose what it had
+        if earlier and dataset_valid is not None:  # a warm start has to beat its starting point
             self.lowest_ = net.losses_on(dataset_valid)
+            self.loss_to_beat_ = _mean(self.lowest_)
             self._keep(net, earlier[-1])
 
     def on_epoch_end(self, net: TaggerNet, **kwargs: Any) -> None:
@@ -52,7 +54,7 @@ class BestEpoch(Callback):
             return
         if not self.lowest_ or _mean(losses) < _mean(self.lowest_):
             self.lowest_, self.last_gain_ = losses, epoch
-        if not clearly_worse(losses, self.lowest_):
+        if _mean(losses) < self.loss_to_beat_ and not clearly_worse(losses, self.lowest_):
             self._keep(net, epoch)
         if net.progress <= _EARLY_PART:
             self.lowest_early_ = self.lowest_

@@ -118,7 +118,7 @@ def test_several_collections_and_tasks_are_replayed(sample, steps):
         "vertex": VertexTask("group", collection="tracks", head=4),
         "flat": DecorrelationTask("size"),
     }
-    model = tagger("gn2", tasks=tasks, batch_size=128, class_weight={0: 2})
+    model = tagger("gn2", optimizer="adamw", tasks=tasks, batch_size=128, class_weight={0: 2})
     model.steps.insert(1, ("tracks", skjet.JetConstituentFeaturizer(collection="tracks")))
     assert_replays_train_alike(model, (X, sample[1][:1024]), steps)
 

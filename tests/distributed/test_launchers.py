@@ -82,7 +82,7 @@ from tests.classifiers.taggers import make_tagger
 from tests.helpers import weights_of
 
 X, y = (values[:96] for values in load_top_sample(return_X_y=True))
-tagger = make_tagger("pfn", optimizer="sgd", random_state=int(sys.argv[2])).fit(X, y)
+tagger = make_tagger("pfn", optimizer="sgd", augment=None, random_state=int(sys.argv[2])).fit(X, y)
 np.save(sys.argv[1], weights_of(tagger[-1]))
 """
 
@@ -105,6 +105,6 @@ def test_sruns_tasks_train_the_first_ones_model_together(X, y, tmp_path):
     finally:
         for task in tasks:
             task.kill()
-    alone = weights_of(make_tagger("pfn", optimizer="sgd").fit(X, y)[-1])
+    alone = weights_of(make_tagger("pfn", optimizer="sgd", augment=None).fit(X, y)[-1])
     for rank in "01":
         np.testing.assert_allclose(np.load(tmp_path / f"{rank}.npy"), alone, atol=1e-5)

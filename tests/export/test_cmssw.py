@@ -68,7 +68,8 @@ def cms(X):
 )
 def test_the_stock_producer_feeds_a_network_trained_here(cms, y, tmp_path, name, features):
     X, variables = cms
-    tagger = make_tagger(name, lr=0.02, batch_size=8).set_params(features__features=features)
+    tagger = make_tagger(name, lr=0.02, batch_size=8, schedule="one_cycle", augment=None)
+    tagger.set_params(features__features=features)
     to_cmssw(tagger.fit(X, np.array(["QCD", "top"])[y]), tmp_path / "new", puppi=True)
     description, found = as_cmssw(tmp_path / "new", variables)
     assert description["input_names"] == ["pf_points", "pf_features", "pf_mask"]
