@@ -13,10 +13,11 @@ from skorch.callbacks import Callback
 import skjet
 from benchmarks import samples, zoo
 from benchmarks.timing import hardware, print_header, print_row
+from skjet._training.trainer import auto_batch_size
 from skjet.metrics import background_rejection
 
 NAMES = ("make_tagger()", *zoo.NAMES)
-_BATCH_SIZE = 32  # the slow ones would otherwise take only a few steps
+_FIRST_BATCH_SIZE = 32
 
 
 class StepClock(Callback):
@@ -47,23 +48,30 @@ def cpu_seconds(function, *args):
     return time.process_time() - start, result
 
 
+def affordable_jets(tagger, X, y, seconds, batch_size):
+    """From the median of a few steps."""
+    net = tagger[-1].set_params(batch_size=batch_size, callbacks=[("clock", StepClock(0.7))])
+    tagger.fit(X[: 16 * batch_size], y[: 16 * batch_size])
+    step = np.median(np.diff(dict(net.net_.callbacks_)["clock"].times_))
+    return int(seconds / step * batch_size)
+
+
 def spend(tagger, X, y, seconds):
     """Fit for about so long: whole epochs, or one over part of the jets. Returns the jets seen."""
-    net = tagger[-1].set_params(max_epochs=1, batch_size=_BATCH_SIZE)
-    tagger.fit(X[: 2 * _BATCH_SIZE], y[: 2 * _BATCH_SIZE])  # compiles the kernels
-    net.set_params(callbacks=[("clock", StepClock(seconds / 20))])
-    tagger.fit(X[:4096], y[:4096])
-    step = np.median(np.diff(dict(net.net_.callbacks_)["clock"].times_))
-    passes = seconds / step * _BATCH_SIZE
-    epochs, n_jets = max(1, round(passes / len(y))), min(len(y), int(passes))
-    net.set_params(max_epochs=epochs, callbacks=None)
+    net = tagger[-1].set_params(max_epochs=1)
+    passes = affordable_jets(tagger, X, y, seconds, _FIRST_BATCH_SIZE)
+    batch_size = auto_batch_size(min(passes, len(y)), net._paper.batch_size, False)
+    if batch_size > _FIRST_BATCH_SIZE:
+        passes = affordable_jets(tagger, X, y, seconds, batch_size)
+    epochs, n_jets = max(1, round(passes / len(y))), min(len(y), passes)
+    net.set_params(max_epochs=epochs, batch_size="auto", callbacks=None)
     return epochs * n_jets, cpu_seconds(tagger.fit, X[:n_jets], y[:n_jets])[0]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.taggers", description=__doc__)
     parser.add_argument("data", type=Path, help="folder with top_train and top_test.parquet")
-    parser.add_argument("--seconds", type=float, default=40, help="for each tagger's training")
+    parser.add_argument("--seconds", type=float, default=25, help="for each tagger's training")
     parser.add_argument("--taggers", nargs="+", choices=NAMES, default=NAMES)
     args = parser.parse_args()
     torch.set_num_threads(1)

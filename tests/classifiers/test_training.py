@@ -108,7 +108,7 @@ def test_warm_start_continues_from_the_weights(X, y):
 
 
 def test_the_schedule_is_the_papers_scaled_to_max_epochs(X, y):
-    tagger = tiny_tagger(recipe="paper", max_epochs=10, batch_size=96).fit(X, y)
+    tagger = tiny_tagger(recipe="paper", lr=3e-3, max_epochs=10, batch_size=96).fit(X, y)
     rates = np.ravel(tagger[-1].history_[:, "batches", :, "lr"])
     np.testing.assert_allclose(rates[[0, 2, 4, 8, 9]], [3e-4, 1.65e-3, 3e-3, 3e-4, 1.5025e-4])
 
